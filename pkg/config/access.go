@@ -1,0 +1,97 @@
+package config
+
+import "github.com/go-json-experiment/json/jsontext"
+
+// Auth says whose tokens the gateway accepts.
+type Auth struct {
+	Mode     AuthMode `json:"mode,omitzero"` // empty is disabled, and stays empty: not having decided matters
+	Resource string   `json:"resource,omitzero"`
+	Issuers  []Issuer `json:"issuers,omitzero"`
+	Scopes   []string `json:"scopes,omitzero"` // advertised, not enforced
+	EMA      *EMA     `json:"ema,omitzero"`
+}
+
+// Required reports whether every caller needs a token.
+func (a *Auth) Required() bool { return a.Mode == AuthRequired }
+
+// AuthMode turns authentication on or off.
+type AuthMode string
+
+// The values of auth.mode.
+const (
+	AuthDisabled AuthMode = "disabled"
+	AuthRequired AuthMode = "required"
+)
+
+// Issuer is a trusted identity provider.
+type Issuer struct {
+	Issuer      string     `json:"issuer"`
+	JWKSURI     string     `json:"jwksUri,omitzero"` // empty looks for the keys
+	GroupsClaim string     `json:"groupsClaim,omitzero"`
+	Audiences   []string   `json:"audiences,omitzero"` // accepted beside the resource
+	Mode        IssuerMode `json:"mode,omitzero"`
+}
+
+// IssuerMode says where an issuer's tokens are presented.
+type IssuerMode string
+
+// The values of an issuer's mode.
+const (
+	IssuerDirect   IssuerMode = "direct"
+	IssuerExchange IssuerMode = "exchange"
+)
+
+// EMA makes the gateway exchange an identity provider's assertions for tokens of its own.
+type EMA struct {
+	IdPIssuer               string `json:"idpIssuer"`
+	IdPJWKSURI              string `json:"idpJwksUri,omitzero"`
+	SigningKeyRef           string `json:"signingKeyRef"`
+	TokenTTLSec             int64  `json:"tokenTtlSec,omitzero"`
+	TokenRateLimitPerMinute int64  `json:"tokenRateLimitPerMinute,omitzero"`
+}
+
+// Policy says who may invoke what.
+type Policy struct {
+	DefaultDecision Decision `json:"defaultDecision,omitzero"`
+	Rules           []Rule   `json:"rules,omitzero"`
+}
+
+// Decision is what policy says of an invocation.
+type Decision string
+
+// The decisions.
+const (
+	Allow Decision = "allow"
+	Deny  Decision = "deny"
+)
+
+// Rule allows some principals some invocations.
+type Rule struct {
+	ID       string    `json:"id"`
+	Subjects *Subjects `json:"subjects,omitzero"` // nil is anyone
+	Allow    []Target  `json:"allow"`
+}
+
+// Subjects selects principals: (Subs or Groups) and Issuers and Claims.
+type Subjects struct {
+	Subs    []string                  `json:"subs,omitzero"`
+	Groups  []string                  `json:"groups,omitzero"`
+	Issuers []string                  `json:"issuers,omitzero"`
+	Claims  map[string]jsontext.Value `json:"claims,omitzero"` // JSON scalars
+}
+
+// Target selects invocations.
+type Target struct {
+	Server  string   `json:"server"`
+	Methods []string `json:"methods,omitzero"` // nil is all
+	Names   []string `json:"names,omitzero"`   // nil is all
+}
+
+// Tenant is a group of principals with shared limits.
+type Tenant struct {
+	ID        string     `json:"id"`
+	Subjects  Subjects   `json:"subjects"`
+	Budget    *Budget    `json:"budget,omitzero"`
+	RateLimit *RateLimit `json:"rateLimit,omitzero"`
+	Upstreams []string   `json:"upstreams,omitzero"` // nil is all
+}

@@ -1,0 +1,118 @@
+package config
+
+// Upstream is one MCP server behind the gateway.
+type Upstream struct {
+	ID             string            `json:"id"`
+	URL            string            `json:"url,omitzero"`
+	URLs           []string          `json:"urls,omitzero"`
+	Namespace      string            `json:"namespace,omitzero"` // empty passes names through
+	Protocol       Protocol          `json:"protocol,omitzero"`
+	OnSessionLoss  SessionLoss       `json:"onSessionLoss,omitzero"`
+	Owner          *Owner            `json:"owner,omitzero"`
+	Labels         map[string]string `json:"labels,omitzero"`
+	Auth           UpstreamAuth      `json:"auth,omitzero"`
+	Timeouts       Timeouts          `json:"timeouts,omitzero"`
+	CircuitBreaker CircuitBreaker    `json:"circuitBreaker,omitzero"`
+	RateLimit      *RateLimit        `json:"rateLimit,omitzero"`
+	Budget         *Budget           `json:"budget,omitzero"`
+	HealthCheck    *HealthCheck      `json:"healthCheck,omitzero"` // nil leaves health passive
+	CacheTTLMs     Millis            `json:"cacheTtlMs,omitzero"`  // negative caches nothing
+}
+
+// Endpoints returns the upstream's replicas, whichever field names them.
+func (u *Upstream) Endpoints() []string {
+	if u.URL != "" {
+		return []string{u.URL}
+	}
+	return u.URLs
+}
+
+// Protocol says which era is tried first. Each falls back to the other.
+type Protocol string
+
+// The values of an upstream's protocol.
+const (
+	ProtocolSession   Protocol = "session"
+	ProtocolAuto      Protocol = "auto"
+	ProtocolStateless Protocol = "2026-07-28"
+)
+
+// SessionLoss says what becomes of a call whose upstream has forgotten the session.
+type SessionLoss string
+
+// The values of onSessionLoss.
+const (
+	SessionLossReconnect SessionLoss = "reconnect"
+	SessionLossFail      SessionLoss = "fail"
+)
+
+// Owner says who runs an upstream.
+type Owner struct {
+	Org     string `json:"org,omitzero"`
+	Team    string `json:"team,omitzero"`
+	Contact string `json:"contact,omitzero"`
+}
+
+// Timeouts bound the calls to an upstream.
+type Timeouts struct {
+	ConnectMs Millis `json:"connectMs,omitzero"`
+	RequestMs Millis `json:"requestMs,omitzero"` // of silence: progress restarts it
+	TotalMs   Millis `json:"totalMs,omitzero"`
+}
+
+// CircuitBreaker stops calls to an upstream that keeps failing.
+type CircuitBreaker struct {
+	FailureThreshold int    `json:"failureThreshold,omitzero"`
+	HalfOpenAfterMs  Millis `json:"halfOpenAfterMs,omitzero"`
+}
+
+// HealthCheck probes every endpoint of an upstream.
+type HealthCheck struct {
+	IntervalMs Millis `json:"intervalMs"`
+}
+
+// UpstreamAuth is the credential that the gateway presents to an upstream.
+type UpstreamAuth struct {
+	Strategy      Strategy    `json:"strategy"`
+	SecretRef     string      `json:"secretRef,omitzero"`
+	Header        string      `json:"header,omitzero"`
+	Scheme        *string     `json:"scheme,omitzero"` // nil is Bearer for Authorization, and none for another header
+	TokenEndpoint string      `json:"tokenEndpoint,omitzero"`
+	ClientID      string      `json:"clientId,omitzero"`
+	ClientAuth    *ClientAuth `json:"clientAuth,omitzero"`
+	Scopes        []string    `json:"scopes,omitzero"`
+	Resource      string      `json:"resource,omitzero"`
+	Audience      string      `json:"audience,omitzero"`
+}
+
+// PerCaller reports whether the upstream learns who the caller is.
+func (a *UpstreamAuth) PerCaller() bool {
+	return a.Strategy == StrategyPassthrough || a.Strategy == StrategyTokenExchange
+}
+
+// Strategy is a way to get an upstream credential.
+type Strategy string
+
+// The credential strategies.
+const (
+	StrategyNone              Strategy = "none"
+	StrategyStatic            Strategy = "static"
+	StrategyPassthrough       Strategy = "passthrough"
+	StrategyClientCredentials Strategy = "client-credentials"
+	StrategyTokenExchange     Strategy = "token-exchange"
+)
+
+// ClientAuth is how the gateway proves itself to a token endpoint.
+type ClientAuth struct {
+	Type      ClientAuthType `json:"type"`
+	SecretRef string         `json:"secretRef"`
+}
+
+// ClientAuthType says where the client secret travels.
+type ClientAuthType string
+
+// The ways to send a client secret.
+const (
+	ClientSecretPost  ClientAuthType = "client_secret_post"
+	ClientSecretBasic ClientAuthType = "client_secret_basic"
+)
