@@ -1,0 +1,205 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+const (
+	defaultSeparator      = "__"
+	defaultMinHealthCheck = 1000
+
+	mib    = 1 << 20
+	minute = 60_000
+)
+
+// WithDefaults returns a deep copy of c with its defaults written out. Fields
+// whose absence means something stay as written: Auth.Mode, key URLs,
+// UpstreamAuth.Scheme, RedisURL, and nil lists.
+func (c *Config) WithDefaults() *Config {
+	return &Config{
+		Schema:    c.Schema,
+		Upstreams: each(c.Upstreams, Upstream.WithDefaults),
+		Auth:      c.Auth.withDefaults(),
+		Policy:    optional(c.Policy, Policy.withDefaults),
+		Tenants:   each(c.Tenants, Tenant.clone),
+		Audit:     Audit{Sinks: each(c.Audit.Sinks, Sink.withDefaults)},
+		Server:    c.Server.withDefaults(),
+		Routing:   c.Routing.withDefaults(),
+		Discovery: optional(c.Discovery, Discovery.withDefaults),
+		Tracing:   optional(c.Tracing, Tracing.withDefaults),
+	}
+}
+
+// FixedChanges names the sections that a reload cannot change and in which next differs from c.
+func (c *Config) FixedChanges(next *Config) []string {
+	a, b := c.fixed(), next.fixed()
+	var changed []string
+	for _, section := range []struct {
+		name string
+		a, b any
+	}{
+		{"auth", a.Auth, b.Auth},
+		{"server", a.Server, b.Server},
+		{"routing", a.Routing, b.Routing},
+		{"audit", a.Audit, b.Audit},
+		{"tracing", a.Tracing, b.Tracing},
+		{"discovery", a.Discovery, b.Discovery},
+	} {
+		if !reflect.DeepEqual(section.a, section.b) {
+			changed = append(changed, section.name)
+		}
+	}
+	return changed
+}
+
+// fixed returns the sections that cannot be reloaded, with one spelling for each meaning.
+func (c *Config) fixed() *Config {
+	f := *c
+	f.Upstreams, f.Policy, f.Tenants = nil, nil, nil
+	f.Auth.Mode = cmp.Or(f.Auth.Mode, AuthDisabled)
+	if len(f.Audit.Sinks) == 0 {
+		f.Audit.Sinks = nil
+	}
+	return f.WithDefaults()
+}
+
+// WithDefaults returns a deep copy of u with its defaults written out.
+func (u Upstream) WithDefaults() Upstream {
+	u.URLs = slices.Clone(u.URLs)
+	u.Protocol = cmp.Or(u.Protocol, ProtocolSession)
+	u.OnSessionLoss = cmp.Or(u.OnSessionLoss, SessionLossReconnect)
+	u.Owner, u.Labels = clone(u.Owner), maps.Clone(u.Labels)
+	u.RateLimit, u.Budget, u.HealthCheck = clone(u.RateLimit), clone(u.Budget), clone(u.HealthCheck)
+	u.CacheTTLMs = cmp.Or(u.CacheTTLMs, 30_000)
+
+	a := &u.Auth
+	a.Strategy = cmp.Or(a.Strategy, StrategyNone)
+	if a.Strategy == StrategyStatic {
+		a.Header = cmp.Or(a.Header, "Authorization")
+	}
+	a.Scheme, a.ClientAuth, a.Scopes = clone(a.Scheme), clone(a.ClientAuth), slices.Clone(a.Scopes)
+
+	// Neither default overrides the other time-out when that one is written.
+	t := &u.Timeouts
+	t.ConnectMs = cmp.Or(t.ConnectMs, 5000)
+	t.TotalMs = cmp.Or(t.TotalMs, max(30*minute, t.RequestMs))
+	t.RequestMs = cmp.Or(t.RequestMs, min(minute, t.TotalMs))
+
+	b := &u.CircuitBreaker
+	b.FailureThreshold = cmp.Or(b.FailureThreshold, 5)
+	b.HalfOpenAfterMs = cmp.Or(b.HalfOpenAfterMs, 30_000)
+	return u
+}
+
+func (a Auth) withDefaults() Auth {
+	a.Scopes = slices.Clone(a.Scopes)
+	a.Issuers = each(a.Issuers, func(i Issuer) Issuer {
+		i.GroupsClaim = cmp.Or(i.GroupsClaim, "groups")
+		i.Mode = cmp.Or(i.Mode, IssuerDirect)
+		i.Audiences = slices.Clone(i.Audiences)
+		return i
+	})
+	a.EMA = optional(a.EMA, func(e EMA) EMA {
+		e.TokenTTLSec = cmp.Or(e.TokenTTLSec, 600)
+		e.TokenRateLimitPerMinute = cmp.Or(e.TokenRateLimitPerMinute, 600)
+		return e
+	})
+	return a
+}
+
+func (p Policy) withDefaults() Policy {
+	p.DefaultDecision = cmp.Or(p.DefaultDecision, Deny)
+	p.Rules = each(p.Rules, func(r Rule) Rule {
+		r.Subjects = optional(r.Subjects, Subjects.clone)
+		r.Allow = each(r.Allow, func(t Target) Target {
+			t.Methods, t.Names = slices.Clone(t.Methods), slices.Clone(t.Names)
+			return t
+		})
+		return r
+	})
+	return p
+}
+
+func (s Subjects) clone() Subjects {
+	s.Subs, s.Groups, s.Issuers = slices.Clone(s.Subs), slices.Clone(s.Groups), slices.Clone(s.Issuers)
+	s.Claims = maps.Clone(s.Claims)
+	for name, value := range s.Claims {
+		s.Claims[name] = value.Clone()
+	}
+	return s
+}
+
+func (t Tenant) clone() Tenant {
+	t.Subjects, t.Upstreams = t.Subjects.clone(), slices.Clone(t.Upstreams)
+	t.Budget, t.RateLimit = clone(t.Budget), clone(t.RateLimit)
+	return t
+}
+
+func (s Sink) withDefaults() Sink {
+	s.Headers = maps.Clone(s.Headers)
+	switch s.Type {
+	case SinkFile:
+		s.MaxBytes = cmp.Or(s.MaxBytes, 100*mib)
+		s.MaxFiles = cmp.Or(s.MaxFiles, 10)
+	case SinkWebhook:
+		s.MaxBytes = cmp.Or(s.MaxBytes, 256*mib)
+	}
+	return s
+}
+
+func (s Server) withDefaults() Server {
+	s.MCPPath = cmp.Or(s.MCPPath, "/mcp")
+	if s.AllowedHosts = slices.Clone(s.AllowedHosts); s.AllowedHosts == nil {
+		s.AllowedHosts = []string{"localhost", "127.0.0.1", "::1"}
+	}
+	s.RateLimit, s.Budget = clone(s.RateLimit), clone(s.Budget)
+	s.MaxBodyBytes = cmp.Or(s.MaxBodyBytes, mib)
+	s.MaxResultBytes = cmp.Or(s.MaxResultBytes, 64*mib)
+	s.SessionIdleMs = cmp.Or(s.SessionIdleMs, 30*minute)
+	s.MaxSessions = cmp.Or(s.MaxSessions, 20_000)
+	s.MaxSessionsPerPrincipal = cmp.Or(s.MaxSessionsPerPrincipal, 1000)
+	return s
+}
+
+func (r Routing) withDefaults() Routing {
+	r.NamespaceSeparator = cmp.Or(r.NamespaceSeparator, defaultSeparator)
+	r.PageSize = cmp.Or(r.PageSize, 200)
+	r.ListTimeoutMs = cmp.Or(r.ListTimeoutMs, 5000)
+	return r
+}
+
+func (d Discovery) withDefaults() Discovery {
+	d.IntervalMs = cmp.Or(d.IntervalMs, 30_000)
+	d.MinHealthCheckIntervalMs = cmp.Or(d.MinHealthCheckIntervalMs, defaultMinHealthCheck)
+	d.AllowedAuthStrategies = slices.Clone(d.AllowedAuthStrategies)
+	d.AllowedSecretRefs = slices.Clone(d.AllowedSecretRefs)
+	d.AllowedCredentialHosts = slices.Clone(d.AllowedCredentialHosts)
+	return d
+}
+
+func (t Tracing) withDefaults() Tracing {
+	t.ServiceName = cmp.Or(t.ServiceName, "fold")
+	t.SampleRatio = cmp.Or(clone(t.SampleRatio), new(1.0))
+	return t
+}
+
+// each copies s through f, and keeps nil apart from empty.
+func each[T any](s []T, f func(T) T) []T {
+	s = slices.Clone(s)
+	for i := range s {
+		s[i] = f(s[i])
+	}
+	return s
+}
+
+func optional[T any](p *T, f func(T) T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(f(*p))
+}
+
+func clone[T any](p *T) *T { return optional(p, func(v T) T { return v }) }

@@ -1,0 +1,187 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"net/url"
+	slashpath "path"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+var (
+	periods       = []Period{Hour, Day, Month}
+	sinkTypes     = []SinkType{SinkStdout, SinkFile, SinkWebhook}
+	reservedPaths = []string{"/healthz", "/readyz", "/health", "/metrics", "/.well-known", "/oauth", "/console"}
+	redisSchemes  = []string{"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
+)
+
+// Validate returns [Errors] with every mistake in c, or nil. It reads no secret and dials nothing.
+func (c *Config) Validate() error { return c.validate().err() }
+
+func (c *Config) validate() *report {
+	r := new(report)
+	r.upstreams(c)
+	r.auth(&c.Auth)
+	r.access(c)
+	for i := range c.Audit.Sinks {
+		r.sink(path("audit.sinks").index(i), &c.Audit.Sinks[i])
+	}
+	r.server(c)
+	r.routing(&c.Routing)
+	if c.Discovery != nil {
+		r.discovery(c.Discovery)
+	}
+	if c.Tracing != nil {
+		r.tracing(c.Tracing)
+	}
+	return r
+}
+
+func (r *report) server(c *Config) {
+	s := &c.Server
+	if s.MCPPath != "" {
+		r.mcpPath("server.mcpPath", s.MCPPath)
+	}
+	if s.AllowedHosts != nil && len(s.AllowedHosts) == 0 {
+		r.add("server.allowedHosts", "must not be empty: every request would be refused")
+	}
+	r.hostPatterns("server.allowedHosts", s.AllowedHosts)
+	if l := s.RateLimit; l != nil {
+		r.count("server.rateLimit.requestsPerMinute", l.RequestsPerMinute)
+		r.count("server.rateLimit.perPrincipalPerMinute", l.PerPrincipalPerMinute)
+		if l.PerPrincipalPerMinute > 0 {
+			r.needsAuth("server.rateLimit.perPrincipalPerMinute", c)
+		}
+	}
+	r.limits("server", nil, s.Budget)
+	r.count("server.maxBodyBytes", int64(s.MaxBodyBytes))
+	r.count("server.maxResultBytes", int64(s.MaxResultBytes))
+	r.millis("server.sessionIdleMs", s.SessionIdleMs)
+	r.count("server.maxSessions", int64(s.MaxSessions))
+	r.count("server.maxSessionsPerPrincipal", int64(s.MaxSessionsPerPrincipal))
+	if host, p, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && (err != nil || port(p) < 0 || host != "" && !isHost(host)) {
+		r.add("server.metricsAddr", `must be an address to listen on, such as "127.0.0.1:9090" or ":9090"`)
+	}
+	if s.RedisURL != "" {
+		r.redisURL("server.redisUrl", s.RedisURL)
+	}
+}
+
+func (r *report) mcpPath(at path, p string) {
+	clean := slashpath.Clean(p)
+	if p[0] != '/' || !onlyOf(p, letters+digits+"/-._~") || p != clean && (p != clean+"/" || clean == "/") {
+		r.add(at, `must be a plain path that starts with "/", such as "/mcp"`)
+		return
+	}
+	for _, reserved := range reservedPaths {
+		if strings.HasPrefix(clean+"/", reserved+"/") {
+			r.add(at, "collides with the gateway's own %s", reserved)
+		}
+	}
+}
+
+func (r *report) redisURL(at path, raw string) {
+	// Sentinel and Cluster URLs may list several hosts, which url.Parse need not accept.
+	scheme, rest, _ := strings.Cut(raw, "://")
+	scheme = strings.ToLower(scheme)
+	if !slices.Contains(redisSchemes, scheme) {
+		r.add(at, "must be a URL with one of the schemes %s", list(redisSchemes))
+		return
+	}
+	if strings.Contains(scheme, "+") {
+		rest = rest[strings.LastIndexByte(rest, ',')+1:]
+	}
+	u, err := url.Parse(scheme + "://" + rest)
+	switch {
+	case err != nil:
+		r.add(at, "is not a valid URL; percent-encode special characters in a password")
+	case scheme == "unix":
+		if u.Path == "" {
+			r.add(at, "must have the path of a socket")
+		}
+	case !isHost(u.Hostname()) || u.Port() != "" && port(u.Port()) < 1:
+		r.add(at, "must have a host, and any port must be from 1 to 65535")
+	case !strings.Contains(scheme, "+") && len(u.Path) > 1 && !onlyOf(u.Path[1:], digits):
+		r.add(at, "must have no path but a database number")
+	}
+}
+
+func (r *report) routing(c *Routing) {
+	// With none of a namespace's characters in it, its first occurrence always ends the namespace.
+	if s := c.NamespaceSeparator; s != "" && (!visible(s) || strings.ContainsAny(s, idChars+"*")) {
+		r.add("routing.namespaceSeparator", `must be printable ASCII without lowercase letters, digits, hyphens, spaces or "*"`)
+	}
+	r.millis("routing.listTimeoutMs", c.ListTimeoutMs)
+}
+
+var sinkKeys = map[SinkType][]string{
+	SinkStdout:  nil,
+	SinkFile:    {"path", "maxBytes", "maxFiles"},
+	SinkWebhook: {"url", "headers", "maxBytes"},
+}
+
+func (r *report) sink(at path, s *Sink) {
+	r.required(at.key("type"), string(s.Type))
+	oneOf(r, at.key("type"), s.Type, sinkTypes)
+	if own, known := sinkKeys[s.Type]; known {
+		r.only(at, "a "+string(s.Type)+" sink", own, []field{
+			{"url", s.URL != ""}, {"headers", s.Headers != nil}, {"path", s.Path != ""},
+			{"maxBytes", s.MaxBytes != 0}, {"maxFiles", s.MaxFiles != 0},
+		})
+	}
+	switch s.Type {
+	case SinkFile:
+		r.required(at.key("path"), s.Path)
+	case SinkWebhook:
+		r.url(at.key("url"), s.URL, 0)
+		r.headers(at.key("headers"), s.Headers)
+	}
+	r.count(at.key("maxBytes"), s.MaxBytes)
+	r.count(at.key("maxFiles"), int64(s.MaxFiles))
+}
+
+func (r *report) headers(at path, headers map[string]string) {
+	seen := map[string]path{}
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if !httpguts.ValidHeaderFieldName(name) {
+			// Not quoted: a whole header line, with its secret, may have been pasted as the name.
+			r.add(at, "has a key that is not a header name")
+			continue
+		}
+		r.unique(at.member(name), strings.ToLower(name), seen)
+		if !httpguts.ValidHeaderFieldValue(headers[name]) {
+			r.add(at.member(name), "must not hold line breaks or control characters")
+		}
+	}
+}
+
+func (r *report) discovery(d *Discovery) {
+	r.url("discovery.url", d.URL, secure)
+	r.millis("discovery.intervalMs", d.IntervalMs)
+	r.millis("discovery.minHealthCheckIntervalMs", d.MinHealthCheckIntervalMs)
+	if d.BearerSecretRef != "" {
+		r.secretRef("discovery.bearerSecretRef", d.BearerSecretRef)
+	}
+	for i, s := range d.AllowedAuthStrategies {
+		oneOf(r, path("discovery.allowedAuthStrategies").index(i), cmp.Or(s, "?"), strategies)
+	}
+	for i, name := range d.AllowedSecretRefs {
+		r.secretRef(path("discovery.allowedSecretRefs").index(i), name)
+	}
+	r.hostPatterns("discovery.allowedCredentialHosts", d.AllowedCredentialHosts)
+	permits := len(d.AllowedSecretRefs) > 0 || slices.ContainsFunc(d.AllowedAuthStrategies, Strategy.credentialed)
+	if permits && d.AllowedCredentialHosts == nil {
+		r.add("discovery.allowedCredentialHosts", "is required when allowedAuthStrategies or allowedSecretRefs permits credentials")
+	}
+}
+
+func (r *report) tracing(t *Tracing) {
+	r.url("tracing.otlpEndpoint", t.OTLPEndpoint, 0)
+	if p := t.SampleRatio; p != nil && !(*p >= 0 && *p <= 1) {
+		r.add("tracing.sampleRatio", "must be from 0 to 1")
+	}
+}

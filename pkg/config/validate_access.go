@@ -1,0 +1,231 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	slashpath "path"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+var (
+	authModes   = []AuthMode{AuthDisabled, AuthRequired}
+	issuerModes = []IssuerMode{IssuerDirect, IssuerExchange}
+	decisions   = []Decision{Allow, Deny}
+	ruleMethods = []string{"tools/call", "prompts/get", "resources/read"}
+
+	// followsMethod names the rule method that decides a method which a rule cannot name.
+	followsMethod = map[string]string{
+		"completion/complete":      `"prompts/get" or "resources/read"`,
+		"resources/subscribe":      `"resources/read"`,
+		"resources/unsubscribe":    `"resources/read"`,
+		"resources/list":           `"resources/read"`,
+		"resources/templates/list": `"resources/read"`,
+		"prompts/list":             `"prompts/get"`,
+		"tools/list":               `"tools/call"`,
+	}
+)
+
+func (r *report) needsAuth(at path, c *Config) {
+	// A misspelt mode is reported where it is.
+	if c.Auth.Mode == "" || c.Auth.Mode == AuthDisabled {
+		r.add(at, `needs auth.mode "required": without it callers have no identity`)
+	}
+}
+
+func (r *report) auth(a *Auth) {
+	oneOf(r, "auth.mode", a.Mode, authModes)
+	if a.Mode == "" && (a.Issuers != nil || a.EMA != nil || a.Resource != "" || a.Scopes != nil) {
+		r.add("auth.mode", `is required beside other auth settings: write "required" to check tokens, or "disabled"`)
+	}
+	if a.Required() || a.Resource != "" {
+		r.url("auth.resource", a.Resource, noUserInfo)
+	}
+	if a.Required() && len(a.Issuers) == 0 && a.EMA == nil {
+		r.add("auth.issuers", "needs at least one issuer")
+	}
+	r.scopes("auth.scopes", a.Scopes)
+	seen := map[string]path{}
+	for i, issuer := range a.Issuers {
+		at := path("auth.issuers").index(i)
+		r.issuer(at.key("issuer"), issuer.Issuer, at.key("jwksUri"), issuer.JWKSURI)
+		r.unique(at.key("issuer"), issuer.Issuer, seen)
+		r.entries(at.key("audiences"), issuer.Audiences)
+		oneOf(r, at.key("mode"), issuer.Mode, issuerModes)
+		if issuer.Mode == IssuerExchange && a.EMA == nil {
+			r.add(at.key("mode"), `"exchange" needs an auth.ema section`)
+		}
+	}
+	if e := a.EMA; e != nil {
+		r.issuer("auth.ema.idpIssuer", e.IdPIssuer, "auth.ema.idpJwksUri", e.IdPJWKSURI)
+		r.secretRef("auth.ema.signingKeyRef", e.SigningKeyRef)
+		r.within("auth.ema.tokenTtlSec", e.TokenTTLSec, maxMillis/1000)
+		r.count("auth.ema.tokenRateLimitPerMinute", e.TokenRateLimitPerMinute)
+		if a.Mode == AuthDisabled {
+			r.add("auth.ema", `needs auth.mode "required"`)
+		}
+	}
+}
+
+func (r *report) issuer(at path, issuer string, keysAt path, keys string) {
+	r.url(at, issuer, secure|noUserInfo)
+	if keys != "" {
+		r.url(keysAt, keys, secure|noUserInfo)
+	}
+}
+
+// access checks policy and tenants against the rest of the document.
+type access struct {
+	*report
+	config     *Config
+	namespaces map[string]string // by upstream id
+	ids        map[string]string // by namespace
+	trusted    map[string]bool
+	lookAlikes map[string]bool // of trusted issuers
+}
+
+func (r *report) access(c *Config) {
+	a := access{r, c, map[string]string{}, map[string]string{}, map[string]bool{}, map[string]bool{}}
+	for i := range c.Upstreams {
+		u := &c.Upstreams[i]
+		a.namespaces[u.ID], a.ids[u.Namespace] = u.Namespace, u.ID
+	}
+	for _, i := range c.Auth.Issuers {
+		a.trusted[i.Issuer], a.lookAlikes[looseIssuer(i.Issuer)] = true, true
+	}
+	if c.Policy != nil {
+		a.policy(c.Policy)
+	}
+	a.tenants(c.Tenants)
+}
+
+func looseIssuer(issuer string) string { return strings.ToLower(strings.TrimSuffix(issuer, "/")) }
+
+func (a *access) policy(p *Policy) {
+	oneOf(a.report, "policy.defaultDecision", p.DefaultDecision, decisions)
+	seen := map[string]path{}
+	for i, rule := range p.Rules {
+		at := path("policy.rules").index(i)
+		a.required(at.key("id"), rule.ID)
+		a.unique(at.key("id"), rule.ID, seen)
+		if rule.Subjects != nil {
+			a.needsAuth(at.key("subjects"), a.config)
+			a.subjects(at.key("subjects"), rule.Subjects)
+		}
+		if len(rule.Allow) == 0 {
+			a.add(at.key("allow"), "needs at least one entry")
+		}
+		for j, target := range rule.Allow {
+			a.target(at.key("allow").index(j), target)
+		}
+	}
+}
+
+func (a *access) target(at path, t Target) {
+	if !strings.Contains(t.Server, "*") {
+		a.upstreamID(at.key("server"), t.Server)
+	} else if !onlyOf(t.Server, idChars+"*") {
+		a.add(at.key("server"), `must be lowercase letters, digits, hyphens and "*"`)
+	}
+	a.selector(at.key("methods"), t.Methods)
+	for i, method := range t.Methods {
+		if other, ok := followsMethod[method]; ok {
+			a.add(at.key("methods").index(i), "%s has no rule of its own; it follows %s", method, other)
+		} else {
+			oneOf(a.report, at.key("methods").index(i), method, ruleMethods)
+		}
+	}
+	a.selector(at.key("names"), t.Names)
+	separator := cmp.Or(a.config.Routing.NamespaceSeparator, defaultSeparator)
+	for i, name := range t.Names {
+		prefix, bare, found := strings.Cut(name, separator)
+		if isURI := strings.Contains(name, "://"); found && !isURI && a.isNamespaceOf(t.Server, prefix) {
+			a.add(at.key("names").index(i), "names are written without their namespace; did you mean %s?", quote(bare))
+		}
+	}
+}
+
+func (a *access) isNamespaceOf(server, prefix string) bool {
+	if namespace, static := a.namespaces[server]; static {
+		return prefix != "" && prefix == namespace
+	}
+	id, static := a.ids[prefix]
+	if !static {
+		// A discovered upstream's namespace is not known yet, but defaults to its id.
+		return prefix == server && onlyOf(prefix, idChars)
+	}
+	matches, _ := slashpath.Match(server, id)
+	return matches && prefix != ""
+}
+
+func (a *access) upstreamID(at path, id string) {
+	if _, known := a.namespaces[id]; known {
+		return
+	}
+	switch owner, isNamespace := a.ids[id]; {
+	case a.config.Discovery != nil || !onlyOf(id, idChars):
+		a.id(at, id)
+	case isNamespace:
+		a.add(at, "%s is a namespace; did you mean the id %s?", quote(id), quote(owner))
+	default:
+		a.add(at, "no upstream has the id %s", quote(id))
+	}
+}
+
+func (a *access) subjects(at path, s *Subjects) {
+	if s.Subs == nil && s.Groups == nil && s.Issuers == nil && s.Claims == nil {
+		a.add(at, "needs subs, groups, issuers or claims: with none it would select every caller")
+	}
+	a.selector(at.key("subs"), s.Subs)
+	a.selector(at.key("groups"), s.Groups)
+	a.selector(at.key("issuers"), s.Issuers)
+	for i, issuer := range s.Issuers {
+		if !a.trusted[issuer] && a.lookAlikes[looseIssuer(issuer)] {
+			a.add(at.key("issuers").index(i), "differs from a trusted issuer in letter case or a final slash, so it would never match")
+		}
+	}
+	if s.Claims != nil && len(s.Claims) == 0 {
+		a.add(at.key("claims"), "must not be empty; list at least one, or leave the key out")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Claims)) {
+		if v := s.Claims[name]; !v.IsValid() || !strings.ContainsRune(`"0tf`, rune(v.Kind())) {
+			a.add(at.key("claims").member(name), "must be a string, a number, true or false")
+		}
+	}
+}
+
+func (a *access) tenants(tenants []Tenant) {
+	if len(tenants) > 0 {
+		a.needsAuth("tenants", a.config)
+	}
+	ids, selectors := map[string]path{}, map[string]path{}
+	for i := range tenants {
+		t, at := &tenants[i], path("tenants").index(i)
+		a.id(at.key("id"), t.ID)
+		a.unique(at.key("id"), t.ID, ids)
+		before := len(a.errs)
+		if a.subjects(at.key("subjects"), &t.Subjects); len(a.errs) == before {
+			a.unique(at.key("subjects"), t.Subjects.canonical(), selectors)
+		}
+		a.limits(at, t.RateLimit, t.Budget)
+		for j, id := range t.Upstreams {
+			a.upstreamID(at.key("upstreams").index(j), id)
+		}
+	}
+}
+
+// canonical is the same for selectors that differ only in order and spelling.
+func (s *Subjects) canonical() string {
+	claims := make([]string, 0, len(s.Claims))
+	for name, value := range s.Claims {
+		value = value.Clone()
+		_ = value.Canonicalize(jsontext.CanonicalizeRawInts(false)) // valid, so it cannot fail
+		claims = append(claims, fmt.Sprintf("%q%s", name, value))
+	}
+	return fmt.Sprintf("%q", [][]string{sortedSet(s.Subs), sortedSet(s.Groups), sortedSet(s.Issuers), sortedSet(claims)})
+}
+
+func sortedSet(s []string) []string { return slices.Compact(slices.Sorted(slices.Values(s))) }

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+var (
+	protocols       = []Protocol{ProtocolSession, ProtocolAuto, ProtocolStateless}
+	sessionLosses   = []SessionLoss{SessionLossReconnect, SessionLossFail}
+	strategies      = []Strategy{StrategyNone, StrategyStatic, StrategyPassthrough, StrategyClientCredentials, StrategyTokenExchange}
+	clientAuthTypes = []ClientAuthType{ClientSecretPost, ClientSecretBasic}
+
+	strategyKeys = map[Strategy][]string{
+		StrategyNone:              nil,
+		StrategyStatic:            {"secretRef", "header", "scheme"},
+		StrategyPassthrough:       nil,
+		StrategyClientCredentials: {"tokenEndpoint", "clientId", "clientAuth", "scopes", "resource"},
+		StrategyTokenExchange:     {"tokenEndpoint", "clientId", "clientAuth", "scopes", "audience"},
+	}
+
+	// transportHeaders are set by HTTP or MCP, so a credential in one would break or redirect requests.
+	transportHeaders = []string{
+		"accept", "accept-encoding", "connection", "content-encoding", "content-length", "content-type", "host",
+		"last-event-id", "mcp-method", "mcp-name", "mcp-protocol-version", "mcp-session-id",
+		"te", "trailer", "transfer-encoding", "upgrade",
+	}
+)
+
+// Validate returns [Errors] with the mistakes that show in one entry alone, or nil.
+func (u *Upstream) Validate() error {
+	var r report
+	r.upstream("", u)
+	return r.err()
+}
+
+func (r *report) upstreams(c *Config) {
+	if len(c.Upstreams) == 0 && c.Discovery == nil {
+		r.add("upstreams", "needs at least one entry, unless there is a discovery section")
+	}
+	ids, namespaces := map[string]path{}, map[string]path{}
+	for i := range c.Upstreams {
+		u, at := &c.Upstreams[i], path("upstreams").index(i)
+		r.upstream(at, u)
+		r.unique(at.key("id"), u.ID, ids)
+		r.unique(at.key("namespace"), u.Namespace, namespaces)
+		if u.Namespace == "" && len(c.Upstreams) > 1 {
+			r.add(at.key("namespace"), "is required when there are several upstreams")
+		} else if u.Namespace == "" && c.Discovery != nil {
+			r.add(at.key("namespace"), "is required together with discovery")
+		}
+		if u.Auth.PerCaller() {
+			r.needsAuth(at.key("auth.strategy"), c)
+		}
+	}
+}
+
+func (r *report) upstream(at path, u *Upstream) {
+	r.id(at.key("id"), u.ID)
+	if u.Namespace != "" {
+		r.id(at.key("namespace"), u.Namespace)
+	}
+	r.endpoints(at, u)
+	oneOf(r, at.key("protocol"), u.Protocol, protocols)
+	oneOf(r, at.key("onSessionLoss"), u.OnSessionLoss, sessionLosses)
+	r.upstreamAuth(at.key("auth"), &u.Auth)
+
+	t := u.Timeouts
+	r.millis(at.key("timeouts.connectMs"), t.ConnectMs)
+	r.millis(at.key("timeouts.requestMs"), t.RequestMs)
+	r.millis(at.key("timeouts.totalMs"), t.TotalMs)
+	if t.TotalMs > 0 && t.TotalMs < t.RequestMs {
+		r.add(at.key("timeouts.totalMs"), "must not be less than requestMs")
+	}
+	r.count(at.key("circuitBreaker.failureThreshold"), int64(u.CircuitBreaker.FailureThreshold))
+	r.millis(at.key("circuitBreaker.halfOpenAfterMs"), u.CircuitBreaker.HalfOpenAfterMs)
+	r.limits(at, u.RateLimit, u.Budget)
+	if h := u.HealthCheck; h != nil {
+		if h.IntervalMs == 0 {
+			r.add(at.key("healthCheck.intervalMs"), "is required")
+		}
+		r.millis(at.key("healthCheck.intervalMs"), h.IntervalMs)
+	}
+	r.millis(at.key("cacheTtlMs"), max(u.CacheTTLMs, 0))
+}
+
+func (r *report) endpoints(at path, u *Upstream) {
+	if u.URL != "" && u.URLs != nil {
+		r.add(at.key("urls"), `write either "url" or "urls", not both`)
+	} else if u.URLs != nil && len(u.URLs) == 0 {
+		r.add(at.key("urls"), "needs at least one URL")
+	}
+	if u.URL != "" || u.URLs == nil {
+		r.url(at.key("url"), u.URL, noUserInfo)
+	}
+	seen := map[string]path{}
+	for i, raw := range u.URLs {
+		r.url(at.key("urls").index(i), raw, noUserInfo)
+		r.unique(at.key("urls").index(i), raw, seen)
+	}
+}
+
+func (r *report) upstreamAuth(at path, a *UpstreamAuth) {
+	fields := []field{
+		{"secretRef", a.SecretRef != ""}, {"header", a.Header != ""}, {"scheme", a.Scheme != nil},
+		{"tokenEndpoint", a.TokenEndpoint != ""}, {"clientId", a.ClientID != ""}, {"clientAuth", a.ClientAuth != nil},
+		{"scopes", a.Scopes != nil}, {"resource", a.Resource != ""}, {"audience", a.Audience != ""},
+	}
+	if slices.ContainsFunc(fields, func(f field) bool { return f.set }) {
+		r.required(at.key("strategy"), string(a.Strategy))
+		if own, known := strategyKeys[a.Strategy]; known {
+			r.only(at, "the strategy "+quote(string(a.Strategy)), own, fields)
+		}
+	}
+	oneOf(r, at.key("strategy"), a.Strategy, strategies)
+	switch a.Strategy {
+	case StrategyStatic:
+		r.staticAuth(at, a)
+	case StrategyTokenExchange:
+		r.required(at.key("audience"), a.Audience)
+		r.oauthClient(at, a)
+	case StrategyClientCredentials:
+		r.oauthClient(at, a)
+	}
+}
+
+func (r *report) staticAuth(at path, a *UpstreamAuth) {
+	r.secretRef(at.key("secretRef"), a.SecretRef)
+	if header := cmp.Or(a.Header, "Authorization"); !httpguts.ValidHeaderFieldName(header) {
+		r.add(at.key("header"), "must be a header name")
+	} else if slices.Contains(transportHeaders, strings.ToLower(header)) {
+		r.add(at.key("header"), "is a header that the gateway sets itself")
+	}
+	// A scheme is a token, as a header name is.
+	if s := a.Scheme; s != nil && *s != "" && !httpguts.ValidHeaderFieldName(*s) {
+		r.add(at.key("scheme"), `must be one word, such as "Bearer", or "" for none`)
+	}
+}
+
+func (r *report) oauthClient(at path, a *UpstreamAuth) {
+	r.url(at.key("tokenEndpoint"), a.TokenEndpoint, secure|noUserInfo)
+	r.required(at.key("clientId"), a.ClientID)
+	r.scopes(at.key("scopes"), a.Scopes)
+	if a.ClientAuth == nil {
+		r.add(at.key("clientAuth"), "is required")
+		return
+	}
+	r.required(at.key("clientAuth.type"), string(a.ClientAuth.Type))
+	oneOf(r, at.key("clientAuth.type"), a.ClientAuth.Type, clientAuthTypes)
+	r.secretRef(at.key("clientAuth.secretRef"), a.ClientAuth.SecretRef)
+}
