@@ -1,0 +1,68 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// inherited is what launchers such as npx, uvx and docker need to run.
+var inherited = strings.Fields(`
+	PATH HOME USER LOGNAME SHELL
+	XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR
+	LANG LANGUAGE TZ LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME
+	TMPDIR TEMP TMP
+	HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
+	SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+	DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY
+	SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT PROCESSOR_ARCHITECTURE
+	USERNAME USERPROFILE HOMEDRIVE HOMEPATH APPDATA LOCALAPPDATA
+	PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)
+`)
+
+// Environ returns a child's environment: the few variables that launchers
+// need, and each of extra, which is NAME=VALUE or the NAME of a variable to
+// pass on. Of two values for one name, the later wins.
+func Environ(extra []string) ([]string, error) {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		key, _ := split(entry)
+		return !slices.Contains(inherited, key)
+	})
+	var errs []error
+	for _, entry := range extra {
+		key, _ := split(entry)
+		if key == "" {
+			errs = append(errs, errors.New("an environment variable has no name: write NAME or NAME=VALUE"))
+			continue
+		}
+		if !strings.Contains(entry, "=") {
+			value, ok := os.LookupEnv(entry)
+			if !ok {
+				errs = append(errs, fmt.Errorf("environment variable %q is not set", entry))
+				continue
+			}
+			entry += "=" + value
+		}
+		env = slices.DeleteFunc(env, func(earlier string) bool {
+			k, _ := split(earlier)
+			return k == key
+		})
+		env = append(env, entry)
+	}
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	return env, nil
+}
+
+// split parts NAME=VALUE, with the name in the form that the system compares.
+func split(entry string) (key, value string) {
+	key, value, _ = strings.Cut(entry, "=")
+	if runtime.GOOS == "windows" {
+		key = strings.ToUpper(key)
+	}
+	return key, value
+}
