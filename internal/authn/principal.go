@@ -14,4 +14,14 @@ type Principal struct {
 	Claims  map[string]jsontext.Value
 	Token   string    // as presented; a secret
 	Expires time.Time // when the token stops being accepted
+
+	bearer string // Token is its tail
+}
+
+// Bearer returns the token as the value of an Authorization header.
+func (p *Principal) Bearer() string {
+	if p.bearer == "" {
+		return scheme + p.Token
+	}
+	return p.bearer
 }

@@ -1,0 +1,96 @@
+package authn
+
+import (
+	"cmp"
+	"context"
+	"crypto/ecdsa"
+	"log/slog"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// OriginClaim names, in a token of fold's own, the issuer of the assertion behind it.
+const OriginClaim = "fold_idp"
+
+// OwnIssuer verifies the tokens that fold mints. Their issuer is the resource.
+type OwnIssuer struct {
+	KeyID string
+	Key   *ecdsa.PublicKey
+}
+
+// An issuer is what a token is verified against.
+type issuer struct {
+	name        string // the principal's issuer
+	audiences   []string
+	groupsClaim string
+	keys        *keySet
+}
+
+func newIssuer(cfg config.Issuer, resource string, keys *keySet) *issuer {
+	audiences := append([]string{resource}, cfg.Audiences...)
+	// URL libraries add a slash to an empty path, so clients ask for either form.
+	if u, err := url.Parse(resource); err == nil && (u.Path == "" || u.Path == "/") {
+		bare := strings.TrimSuffix(resource, "/")
+		audiences = append(audiences, bare, bare+"/")
+	}
+	return &issuer{cfg.Issuer, audiences, cmp.Or(cfg.GroupsClaim, "groups"), keys}
+}
+
+// verify checks the claims first: a token that they rule out causes no fetch.
+func (i *issuer) verify(ctx context.Context, t *token) (*Principal, *key, *Error) {
+	if err := t.check(i.audiences, time.Now()); err != nil {
+		return nil, nil, err
+	}
+	k, err := i.keys.signer(ctx, t)
+	if err != nil {
+		return nil, nil, err
+	}
+	bearer := scheme + t.Raw // a copy, so that the request's memory is not kept
+	return &Principal{
+		Issuer:  i.name,
+		Subject: t.registered.Subject,
+		Groups:  Strings(t.find(i.groupsClaim)),
+		Claims:  t.all,
+		Token:   bearer[len(scheme):],
+		Expires: t.registered.ExpiresAt.Time,
+		bearer:  bearer,
+	}, k, nil
+}
+
+// idp returns the settings of the identity provider that issues assertions.
+func idp(cfg config.Auth) config.Issuer {
+	out := config.Issuer{Issuer: cfg.EMA.IdPIssuer}
+	if n := slices.IndexFunc(cfg.Issuers, func(i config.Issuer) bool { return i.Issuer == out.Issuer }); n >= 0 {
+		out = cfg.Issuers[n]
+	}
+	out.JWKSURI = cmp.Or(cfg.EMA.IdPJWKSURI, out.JWKSURI)
+	return out
+}
+
+// An AssertionVerifier verifies the ID-JAGs of auth.ema's identity provider.
+type AssertionVerifier struct{ idp *issuer }
+
+// NewAssertionVerifier needs cfg.EMA. It does no network I/O.
+func NewAssertionVerifier(cfg config.Auth, log *slog.Logger) *AssertionVerifier {
+	provider := idp(cfg)
+	return &AssertionVerifier{newIssuer(provider, cfg.Resource, remoteKeys(provider, log))}
+}
+
+// Verify returns whom the assertion speaks for. It does not see replays.
+func (v *AssertionVerifier) Verify(ctx context.Context, assertion string) (*Principal, *Error) {
+	t, err := parse(assertion)
+	switch {
+	case err != nil:
+		return nil, err
+	case t.registered.Issuer != v.idp.name:
+		return nil, errIssuer
+	case !t.isAssertion():
+		return nil, errNoAssertion
+	}
+	p, _, err := v.idp.verify(ctx, t)
+	return p, err
+}

@@ -1,0 +1,156 @@
+package authn
+
+import (
+	"context"
+	"crypto/rsa"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+const (
+	maxDocumentBytes = 1 << 20
+	maxKeys          = 100
+	maxRedirects     = 3
+	minRSABits       = 2048
+	maxRSABits       = 8192
+)
+
+// Fetches are minutes apart, so a kept connection would only idle.
+var keyClient = &http.Client{
+	Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
+	CheckRedirect: func(r *http.Request, via []*http.Request) error {
+		if len(via) > maxRedirects {
+			return errors.New("too many redirects")
+		}
+		r.Header.Del("Referer")
+		return mayFollow(via[0].URL, r.URL)
+	},
+}
+
+// mayFollow keeps an issuer from moving its keys to where they could be forged.
+func mayFollow(from, to *url.URL) error {
+	if to.Scheme == "https" || to.Scheme == "http" && onLoopback(from) && onLoopback(to) {
+		return nil
+	}
+	return errors.New("the issuer points to an address that is not https")
+}
+
+func onLoopback(u *url.URL) bool {
+	addr, err := netip.ParseAddr(u.Hostname())
+	return err == nil && addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
+}
+
+// findKeys reads jwksUri or, without one, the default path and then the issuer's metadata.
+func findKeys(ctx context.Context, cfg config.Issuer) ([]*key, error) {
+	if cfg.JWKSURI != "" {
+		return fetchKeys(ctx, cfg.JWKSURI)
+	}
+	base := strings.TrimSuffix(cfg.Issuer, "/")
+	keys, err := fetchKeys(ctx, base+"/.well-known/jwks.json")
+	if err == nil {
+		return keys, nil
+	}
+	failures := fmt.Errorf("default path: %w", err)
+	for _, location := range []string{base + "/.well-known/openid-configuration", wellKnownURL(base, ServerMetadataPath)} {
+		if keys, err = discoverKeys(ctx, cfg.Issuer, location); err == nil {
+			return keys, nil
+		}
+		failures = fmt.Errorf("%w; %s: %w", failures, location, err)
+	}
+	return nil, failures
+}
+
+func discoverKeys(ctx context.Context, issuer, location string) ([]*key, error) {
+	var metadata struct {
+		Issuer  string `json:"issuer"`
+		JWKSURI string `json:"jwks_uri"`
+	}
+	if err := getJSON(ctx, location, &metadata); err != nil {
+		return nil, err
+	}
+	if metadata.Issuer != issuer {
+		return nil, fmt.Errorf("the metadata is that of issuer %.200q", metadata.Issuer)
+	}
+	from, fromErr := url.Parse(location)
+	to, toErr := url.Parse(metadata.JWKSURI)
+	if fromErr != nil || toErr != nil || to.Host == "" {
+		return nil, errors.New("the metadata has no valid jwks_uri")
+	}
+	if err := mayFollow(from, to); err != nil {
+		return nil, err
+	}
+	return fetchKeys(ctx, metadata.JWKSURI)
+}
+
+func fetchKeys(ctx context.Context, location string) ([]*key, error) {
+	var set struct {
+		Keys []jsontext.Value `json:"keys"`
+	}
+	if err := getJSON(ctx, location, &set); err != nil {
+		return nil, err
+	}
+	if set.Keys == nil {
+		return nil, errors.New("the document has no keys array")
+	}
+	if len(set.Keys) > maxKeys {
+		return nil, fmt.Errorf("the document has more than %d keys", maxKeys)
+	}
+	var keys []*key
+	for _, raw := range set.Keys {
+		if k := parseKey(raw); k != nil {
+			keys = append(keys, k)
+		}
+	}
+	return keys, nil
+}
+
+// parseKey returns nil for a key that cannot verify tokens: RFC 7517 has the rest of the set stay usable.
+func parseKey(raw jsontext.Value) *key {
+	var m jwkset.JWKMarshal
+	if json.Unmarshal(raw, &m) != nil || m.USE != "" && m.USE != jwkset.UseSig {
+		return nil
+	}
+	// Only the public numbers are read, so a certificate that Go dislikes does no harm.
+	numbers := jwkset.JWKMarshal{KTY: m.KTY, CRV: m.CRV, X: m.X, Y: m.Y, N: m.N, E: m.E}
+	jwk, err := jwkset.NewJWKFromMarshal(numbers, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+	if err != nil {
+		return nil
+	}
+	public, ok := jwk.Key().(publicKey)
+	if r, isRSA := public.(*rsa.PublicKey); !ok || isRSA && (r.N.BitLen() < minRSABits || r.N.BitLen() > maxRSABits) {
+		return nil
+	}
+	return &key{id: m.KID, alg: string(m.ALG), public: public}
+}
+
+// getJSON's errors leave out the location, whose query may hold a secret.
+func getJSON[T any](ctx context.Context, location string, into *T) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
+	if err != nil {
+		return errors.New("the address is not a URL")
+	}
+	req.Header.Set("Accept", "application/json, application/jwk-set+json")
+	resp, err := keyClient.Do(req)
+	if err != nil {
+		return errors.Unwrap(err) // always a *url.Error
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("HTTP %d", resp.StatusCode)
+	}
+	err = json.UnmarshalRead(http.MaxBytesReader(nil, resp.Body, maxDocumentBytes), into)
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return fmt.Errorf("the document is larger than %d bytes", maxDocumentBytes)
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package authn
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+const (
+	// ServerMetadataPath is where an authorization server describes itself (RFC 8414).
+	ServerMetadataPath   = "/.well-known/oauth-authorization-server"
+	resourceMetadataPath = "/.well-known/oauth-protected-resource"
+
+	emaExtension = "io.modelcontextprotocol/enterprise-managed-authorization"
+)
+
+// resourceMetadata is the document of RFC 9728.
+type resourceMetadata struct {
+	Resource             string              `json:"resource"`
+	AuthorizationServers []string            `json:"authorization_servers"`
+	BearerMethods        []string            `json:"bearer_methods_supported"`
+	Scopes               []string            `json:"scopes_supported,omitempty"`
+	Extensions           map[string]struct{} `json:"extensions,omitempty"`
+}
+
+func describe(cfg config.Auth, ema bool) resourceMetadata {
+	m := resourceMetadata{Resource: cfg.Resource, BearerMethods: []string{"header"}, Scopes: cfg.Scopes}
+	for _, i := range cfg.Issuers {
+		if i.Mode != config.IssuerExchange {
+			m.AuthorizationServers = append(m.AuthorizationServers, i.Issuer)
+		}
+	}
+	// fold comes last: most clients take the first server, and sign in there.
+	if ema {
+		m.AuthorizationServers = append(m.AuthorizationServers, cfg.Resource)
+		m.Extensions = map[string]struct{}{emaExtension: {}}
+	}
+	return m
+}
+
+func challengeParams(cfg config.Auth) string {
+	params := "resource_metadata=" + quote(wellKnownURL(cfg.Resource, resourceMetadataPath))
+	if len(cfg.Scopes) > 0 {
+		params += ", scope=" + quote(strings.Join(cfg.Scopes, " "))
+	}
+	return params
+}
+
+// SplitURL returns the origin of a validated identifier, and its escaped path without a final slash.
+func SplitURL(identifier string) (origin, path string) {
+	u, err := url.Parse(identifier)
+	if err != nil {
+		return identifier, ""
+	}
+	return u.Scheme + "://" + u.Host, strings.TrimSuffix(u.EscapedPath(), "/")
+}
+
+// wellKnownURL puts a well-known path between an identifier's host and its path.
+func wellKnownURL(identifier, wellKnown string) string {
+	origin, path := SplitURL(identifier)
+	return origin + wellKnown + path
+}
+
+// Mount serves the protected-resource metadata, with and without a path suffix.
+func (a *Authenticator) Mount(mux *http.ServeMux, mcpPath string) {
+	_, path := SplitURL(a.metadata.Resource)
+	Publish(mux, resourceMetadataPath, a.metadata, path, strings.TrimSuffix(mcpPath, "/"))
+}
+
+// Publish serves a JSON document that any web page may read, at path and at path plus each suffix.
+func Publish[T any](mux *http.ServeMux, path string, document T, suffixes ...string) {
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		suffix := strings.TrimSuffix(strings.TrimPrefix(r.URL.EscapedPath(), path), "/")
+		if suffix != "" && !slices.Contains(suffixes, suffix) {
+			http.NotFound(w, r)
+			return
+		}
+		h := w.Header()
+		h.Set("Access-Control-Allow-Origin", "*")
+		switch r.Method {
+		case http.MethodGet, http.MethodHead:
+			h.Set("Content-Type", "application/json")
+			h.Set("Cache-Control", "max-age=300")
+			_ = json.MarshalWrite(w, document) // fails only if the client has left
+		case http.MethodOptions:
+			h.Set("Access-Control-Allow-Methods", "GET, HEAD")
+			h.Set("Access-Control-Allow-Headers", "*")
+			w.WriteHeader(http.StatusNoContent)
+		default:
+			h.Set("Allow", "GET, HEAD, OPTIONS")
+			w.WriteHeader(http.StatusMethodNotAllowed)
+		}
+	}
+	mux.HandleFunc(path, serve)
+	mux.HandleFunc(path+"/", serve)
+}

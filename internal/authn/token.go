@@ -1,0 +1,134 @@
+package authn
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	// MaxTokenBytes bounds an access token or an assertion.
+	MaxTokenBytes = 32 << 10
+	// Leeway is how far two clocks may differ. It never extends a token's life.
+	Leeway = time.Minute
+
+	assertionType = "oauth-id-jag+jwt"
+)
+
+var algorithms = []string{
+	"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA",
+}
+
+// A token is a parsed JWT, of which nothing is known to be true.
+type token struct {
+	*jwt.Token
+	claims
+}
+
+type claims struct {
+	registered jwt.RegisteredClaims
+	all        map[string]jsontext.Value
+}
+
+// payload lends claims to the jwt package.
+type payload struct {
+	*jwt.RegisteredClaims
+	all *map[string]jsontext.Value
+}
+
+// UnmarshalJSON matches names exactly and refuses duplicates, so that the
+// claims that are checked are the claims that policy sees.
+func (p *payload) UnmarshalJSON(data []byte) error {
+	if err := json.Unmarshal(data, p.all); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, p.RegisteredClaims)
+}
+
+func parse(raw string) (*token, *Error) {
+	if len(raw) > MaxTokenBytes {
+		return nil, errTooLarge
+	}
+	t := new(token)
+	var err error
+	t.Token, _, err = jwt.NewParser(jwt.WithStrictDecoding()).ParseUnverified(raw, &payload{&t.registered, &t.all})
+	switch {
+	case errors.Is(err, jwt.ErrTokenUnverifiable):
+		return nil, errAlgorithm
+	case err != nil, t.Header["crit"] != nil: // no critical extension is understood
+		return nil, errMalformed
+	case !slices.Contains(algorithms, t.Method.Alg()):
+		return nil, errAlgorithm
+	}
+	return t, nil
+}
+
+func (t *token) header(name string) string {
+	s, _ := t.Header[name].(string)
+	return s
+}
+
+// isAssertion reads typ as RFC 7515 says: as a media type, with an optional prefix.
+func (t *token) isAssertion() bool {
+	return strings.TrimPrefix(strings.ToLower(t.header("typ")), "application/") == assertionType
+}
+
+func (t *token) signedBy(k *key) bool {
+	signed := t.Raw[:strings.LastIndexByte(t.Raw, '.')]
+	return t.Method.Verify(signed, t.Signature, k.public) == nil
+}
+
+func (c *claims) check(audiences []string, now time.Time) *Error {
+	r := &c.registered
+	switch {
+	case !slices.ContainsFunc(r.Audience, func(aud string) bool { return slices.Contains(audiences, aud) }):
+		return errAudience
+	case r.Subject == "":
+		return errNoSubject
+	case r.ExpiresAt == nil:
+		return errNoExpiry
+	case !now.Before(r.ExpiresAt.Time):
+		return errExpired
+	case r.NotBefore != nil && r.NotBefore.After(now.Add(Leeway)):
+		return errEarly
+	}
+	return nil
+}
+
+// find returns the claim of that name or, failing that, at that dotted path.
+func (c *claims) find(name string) jsontext.Value {
+	if v, ok := c.all[name]; ok {
+		return v
+	}
+	path := strings.Split(name, ".")
+	v := c.all[path[0]]
+	for _, step := range path[1:] {
+		var object map[string]jsontext.Value
+		if json.Unmarshal(v, &object) != nil {
+			return nil
+		}
+		v = object[step]
+	}
+	return v
+}
+
+// Strings reads a claim that is a string or an array. Whatever is not a string is left out.
+func Strings(claim jsontext.Value) []string {
+	var items []jsontext.Value
+	if json.Unmarshal(claim, &items) != nil {
+		items = []jsontext.Value{claim}
+	}
+	var out []string
+	for _, item := range items {
+		var s string
+		if item.Kind() == '"' && json.Unmarshal(item, &s) == nil {
+			out = append(out, s)
+		}
+	}
+	return out
+}

@@ -1,0 +1,134 @@
+// Package credential supplies the header that the gateway presents to an upstream.
+//
+// Start with [New] and [Source.Header]. Sending the header to the configured
+// host alone is the job of whoever makes the request.
+package credential
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+const authorization = "Authorization"
+
+// A Source is one upstream's credential. A nil Source has none.
+type Source struct {
+	header    string
+	static    string
+	perCaller bool
+	tokens    *tokens // nil without a token endpoint
+}
+
+// An Option adjusts how a token endpoint is reached.
+type Option func(*http.Transport)
+
+// WithDial makes every connection to the token endpoint through dial.
+// No proxy is used then, as it would hide the destination from dial.
+func WithDial(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
+	return func(t *http.Transport) { t.DialContext, t.Proxy = dial, nil }
+}
+
+// New reads secrets through lookup, and does no network I/O. It returns nil for strategy none.
+func New(auth config.UpstreamAuth, lookup func(string) (string, bool), options ...Option) (*Source, error) {
+	s := &Source{header: authorization, perCaller: auth.PerCaller()}
+	switch auth.Strategy {
+	case "", config.StrategyNone:
+		return nil, nil
+	case config.StrategyPassthrough:
+	case config.StrategyStatic:
+		secret, err := readSecret(auth.SecretRef, lookup)
+		if err != nil {
+			return nil, fmt.Errorf("auth.secretRef: %w", err)
+		}
+		s.header = http.CanonicalHeaderKey(cmp.Or(auth.Header, authorization))
+		scheme := ""
+		if auth.Scheme != nil {
+			scheme = *auth.Scheme
+		} else if s.header == authorization {
+			scheme = "Bearer"
+		}
+		s.static = strings.TrimSpace(scheme + " " + secret)
+	case config.StrategyClientCredentials, config.StrategyTokenExchange:
+		secret, err := readSecret(auth.ClientAuth.SecretRef, lookup)
+		if err != nil {
+			return nil, fmt.Errorf("auth.clientAuth.secretRef: %w", err)
+		}
+		s.tokens = newTokens(newEndpoint(auth, secret, options))
+	default:
+		return nil, fmt.Errorf("auth.strategy: %q is unknown", auth.Strategy)
+	}
+	return s, nil
+}
+
+// readSecret drops what an editor adds to a secret that is kept in a file.
+func readSecret(ref string, lookup func(string) (string, bool)) (string, error) {
+	secret, ok := lookup(ref)
+	secret = strings.TrimRight(strings.TrimPrefix(secret, "\ufeff"), "\r\n")
+	switch {
+	case !ok:
+		return "", fmt.Errorf("%s is not set", ref)
+	case strings.TrimSpace(secret) == "":
+		return "", fmt.Errorf("%s is empty", ref)
+	case !fitsHeader(secret):
+		return "", fmt.Errorf("%s holds a line break or another control character", ref)
+	}
+	return secret, nil
+}
+
+func fitsHeader(value string) bool { return !strings.ContainsFunc(value, unicode.IsControl) }
+
+// Header returns the header to send, with its name in canonical form; a nil
+// Source returns an empty name. caller is nil for the gateway's own traffic.
+// An error is [ErrNoCaller], an [*Error] or that of ctx.
+func (s *Source) Header(ctx context.Context, caller *authn.Principal) (name, value string, err error) {
+	switch {
+	case s == nil:
+		return "", "", nil
+	case s.perCaller && caller == nil:
+		return "", "", ErrNoCaller
+	case s.tokens != nil:
+		subject, expires := s.subject(caller)
+		if value, err = s.tokens.get(ctx, subject, expires); err != nil {
+			return "", "", err
+		}
+		return s.header, value, nil
+	case s.perCaller:
+		return s.header, caller.Bearer(), nil
+	default:
+		return s.header, s.static, nil
+	}
+}
+
+// Reject takes note that the upstream answered 401 to value, which Header
+// returned for caller. Header then gets another token, unless this one has just
+// replaced a rejected one: so a retry is worth making only if the value differs.
+func (s *Source) Reject(caller *authn.Principal, value string) {
+	if s != nil && s.tokens != nil {
+		subject, _ := s.subject(caller)
+		s.tokens.reject(subject, value)
+	}
+}
+
+// Close drops idle connections to the token endpoint. The Source stays usable.
+func (s *Source) Close() {
+	if s != nil && s.tokens != nil {
+		s.tokens.endpoint.client.CloseIdleConnections()
+	}
+}
+
+// subject returns the token to exchange and its expiry, or nothing for the gateway's own identity.
+func (s *Source) subject(caller *authn.Principal) (string, time.Time) {
+	if !s.perCaller || caller == nil {
+		return "", time.Time{}
+	}
+	return caller.Token, caller.Expires
+}

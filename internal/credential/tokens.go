@@ -1,0 +1,99 @@
+package credential
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/foldmcp/fold/internal/authn/bounded"
+)
+
+const (
+	earlyExpiry   = time.Minute      // or half of a token's life, if that is less
+	failureMemory = 3 * time.Second  // before the endpoint is asked the same again
+	rejectPause   = 10 * time.Second // between two renewals that the upstream's 401s cause
+
+	maxCached      = 20_000
+	maxCachedBytes = 32 << 20
+)
+
+var errCallerExpired = &Error{Kind: Refused, Detail: "the caller's token has expired"}
+
+// tokens caches an endpoint's answers by the token that they were exchanged
+// from, which is empty for the gateway's own.
+type tokens struct {
+	endpoint *endpoint
+	cache    *bounded.Cache[*entry]
+	flights  singleflight.Group
+}
+
+// An entry is a token or a failure.
+type entry struct {
+	value    string
+	failure  *Error
+	renew    time.Time // when the endpoint is asked again
+	expires  time.Time
+	hold     time.Time // until when a rejection has no effect
+	rejected atomic.Bool
+}
+
+func (e *entry) fresh(now time.Time) bool {
+	return e != nil && now.Before(e.renew) && (!e.rejected.Load() || now.Before(e.hold))
+}
+
+func newTokens(e *endpoint) *tokens {
+	return &tokens{endpoint: e, cache: bounded.New[*entry](maxCached, maxCachedBytes)}
+}
+
+func (t *tokens) get(ctx context.Context, subject string, subjectExpires time.Time) (string, error) {
+	now := time.Now()
+	if subject != "" && !now.Before(subjectExpires) {
+		return "", errCallerExpired
+	}
+	e := t.cache.Get(subject)
+	if !e.fresh(now) {
+		select {
+		case result := <-t.flights.DoChan(subject, func() (any, error) { return t.renew(subject), nil }):
+			e = result.Val.(*entry)
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
+	if e.failure != nil {
+		return "", e.failure
+	}
+	return e.value, nil
+}
+
+func (t *tokens) renew(subject string) *entry {
+	old := t.cache.Get(subject)
+	if old.fresh(time.Now()) { // a flight ended since the caller looked
+		return old
+	}
+	e := new(entry)
+	e.value, e.expires, e.failure = t.endpoint.request(subject)
+	now := time.Now()
+	rejected := old != nil && old.rejected.Load()
+	retry := now.Add(failureMemory)
+	switch {
+	case e.failure == nil:
+		e.renew = e.expires.Add(-min(earlyExpiry, e.expires.Sub(now)/2))
+		if rejected {
+			e.hold = now.Add(rejectPause)
+		}
+	case e.failure.Kind == Unreachable && old != nil && !rejected && retry.Before(old.expires):
+		// The old token has time left, which rides out a short outage.
+		e.value, e.expires, e.failure, e.renew = old.value, old.expires, nil, retry
+	default:
+		e.renew = retry
+	}
+	return t.cache.Replace(subject, old, e, 256+len(subject)+len(e.value))
+}
+
+func (t *tokens) reject(subject, value string) {
+	if e := t.cache.Get(subject); e != nil && e.failure == nil && e.value == value {
+		e.rejected.Store(true)
+	}
+}
