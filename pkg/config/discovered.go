@@ -48,7 +48,7 @@ func parseForeign(data []byte, target any) error {
 	if err := d.document(target); err != nil {
 		return err
 	}
-	return d.located()
+	return d.located(text)
 }
 
 // Admission bounds what a discovered entry may say. The zero value admits no credential.

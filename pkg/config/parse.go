@@ -20,14 +20,15 @@ import (
 // commas. It returns the configuration as written, or [Errors] with every mistake.
 func Parse(data []byte) (*Config, error) {
 	text, err := toUTF8(data)
-	if err == nil {
-		text, err = blankComments(text)
+	if err != nil {
+		return nil, err
 	}
+	plain, err := blankComments(text)
 	if err != nil {
 		return nil, err
 	}
 	var c Config
-	d := newDecoder(text)
+	d := newDecoder(plain)
 	if err := d.document(&c); err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func Parse(data []byte) (*Config, error) {
 			d.errs = append(d.errs, e)
 		}
 	}
-	if err := d.located(); err != nil {
+	if err := d.located(text); err != nil {
 		return nil, err
 	}
 	return &c, nil
@@ -120,7 +121,7 @@ func (c *cursor) seek(offset int) (line, column int) {
 }
 
 // located returns the mistakes in the order of the text. A missing key takes its parent's position.
-func (d *decoder) located() error {
+func (d *decoder) located(text []byte) error {
 	type mistake struct {
 		Error
 		offset int
@@ -136,7 +137,7 @@ func (d *decoder) located() error {
 		mistakes[i] = mistake{e, offset}
 	}
 	slices.SortStableFunc(mistakes, func(a, b mistake) int { return a.offset - b.offset })
-	c := newCursor(d.text)
+	c := newCursor(text)
 	for i, m := range mistakes {
 		m.Line, m.Column = c.seek(m.offset)
 		d.errs[i] = m.Error

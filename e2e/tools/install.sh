@@ -1,0 +1,48 @@
+#!/bin/sh
+# Installs the real components that the tests and the linter need into .tools/.
+# A step runs again only when what it installs has changed.
+set -eu
+
+here=$(cd "$(dirname "$0")" && pwd)
+tools=$(cd "$here/../.." && pwd)/.tools
+conda_packages="nodejs=22 mcp=1.28 golangci-lint=2.12 prometheus redis-server kubernetes-server etcd kubernetes-client"
+conformance_server=github.com/modelcontextprotocol/go-sdk/conformance/everything-server@v1.8.0
+
+# step NAME INPUT RESULT runs install_NAME, unless RESULT was installed from the same INPUT.
+step() {
+	stamp=$tools/$1.stamp
+	if [ -e "$3" ] && [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$2" ]; then
+		return
+	fi
+	echo "installing the $1 tools into $tools" >&2
+	rm -f "$stamp"
+	"install_$1"
+	echo "$2" >"$stamp"
+}
+
+install_conda() {
+	if ! command -v micromamba >/dev/null; then
+		echo "micromamba is not on PATH, and the test tools are installed with it." >&2
+		echo "See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
+		exit 1
+	fi
+	rm -rf "$tools/env"
+	# shellcheck disable=SC2086 # one argument per package
+	micromamba create --yes --quiet --prefix "$tools/env" --override-channels --channel conda-forge $conda_packages
+}
+
+install_npm() {
+	cp "$here/package.json" "$here/package-lock.json" "$tools/"
+	(cd "$tools" && PATH="$tools/env/bin:$PATH" npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier)
+}
+
+install_go() {
+	GOWORK=off GOBIN="$tools/bin" go install "$conformance_server"
+	mv "$tools/bin/everything-server" "$tools/bin/conformance-server"
+}
+
+mkdir -p "$tools/bin"
+# A conda environment holds its own absolute path, so a moved checkout needs a new one.
+step conda "$tools $conda_packages" "$tools/env/bin/node"
+step npm "$(cat "$here/package.json" "$here/package-lock.json" | cksum)" "$tools/node_modules"
+step go "$conformance_server" "$tools/bin/conformance-server"
