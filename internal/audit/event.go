@@ -1,0 +1,164 @@
+package audit
+
+import (
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// An Event is the record of one request. Empty fields are left out.
+type Event struct {
+	Time         time.Time // when the request arrived
+	RequestID    string
+	TraceID      string
+	Session      string // a hash, never the session id
+	ClientAddr   string
+	Client       string
+	Principal    string
+	Issuer       string
+	Groups       []string
+	Tenant       string
+	Method       string
+	Name         string
+	Upstream     string
+	Owner        *config.Owner
+	Decision     string // Allow or Deny; empty if policy was not asked
+	RuleID       string
+	Outcome      Outcome
+	Status       int // HTTP
+	ErrorCode    int // JSON-RPC
+	Reason       string
+	SessionReset bool
+	Latency      time.Duration
+}
+
+// The decisions of policy.
+const (
+	Allow = "allow"
+	Deny  = "deny"
+)
+
+// An Outcome is how a request ended.
+type Outcome string
+
+// The ways in which a request ends.
+const (
+	OutcomeOK              Outcome = "ok"
+	OutcomeToolError       Outcome = "tool_error"
+	OutcomeInputRequired   Outcome = "input_required"
+	OutcomeError           Outcome = "error"
+	OutcomeDenied          Outcome = "denied"
+	OutcomeUnauthenticated Outcome = "unauthenticated"
+	OutcomeRateLimited     Outcome = "rate_limited"
+	OutcomeBudgetExhausted Outcome = "budget_exhausted"
+	OutcomeUnavailable     Outcome = "unavailable"
+	OutcomeInvalid         Outcome = "invalid"
+	OutcomeCancelled       Outcome = "cancelled"
+)
+
+const (
+	maxText       = 1024 // bytes of one string
+	maxGroupBytes = 8192 // of the encoded list
+	ellipsis      = "…"
+)
+
+// Clip bounds text that a caller chose, and marks the cut.
+func Clip(s string) string {
+	if len(s) <= maxText {
+		return s
+	}
+	end := maxText
+	for end > maxText-utf8.UTFMax && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + ellipsis
+}
+
+// appendLine appends e as one line of JSON. Every member is written with a
+// trailing comma, which closing takes back.
+func (e *Event) appendLine(b []byte) []byte {
+	b = append(b, '{')
+	if !e.Time.IsZero() {
+		// RFC3339 has a fast path that a layout with a fixed fraction lacks.
+		b = e.Time.UTC().AppendFormat(append(b, `"time":"`...), time.RFC3339)
+		b = appendThousandths(b[:len(b)-1], int64(e.Time.Nanosecond()/1e6))
+		b = append(b, `Z",`...)
+	}
+	b = appendText(b, `"requestId":`, e.RequestID)
+	b = appendText(b, `"traceId":`, e.TraceID)
+	b = appendText(b, `"session":`, e.Session)
+	b = appendText(b, `"clientAddr":`, e.ClientAddr)
+	b = appendText(b, `"client":`, e.Client)
+	b = appendText(b, `"principal":`, e.Principal)
+	b = appendText(b, `"issuer":`, e.Issuer)
+	b = appendGroups(b, e.Groups)
+	b = appendText(b, `"tenant":`, e.Tenant)
+	b = appendText(b, `"method":`, e.Method)
+	b = appendText(b, `"name":`, e.Name)
+	b = appendText(b, `"upstream":`, e.Upstream)
+	if o := e.Owner; o != nil && *o != (config.Owner{}) {
+		b = append(b, `"owner":{`...)
+		b = appendText(b, `"org":`, o.Org)
+		b = appendText(b, `"team":`, o.Team)
+		b = appendText(b, `"contact":`, o.Contact)
+		b = closing(b, "},")
+	}
+	b = appendText(b, `"decision":`, e.Decision)
+	b = appendText(b, `"ruleId":`, e.RuleID)
+	b = appendText(b, `"outcome":`, string(e.Outcome))
+	b = appendInt(b, `"status":`, e.Status)
+	b = appendInt(b, `"errorCode":`, e.ErrorCode)
+	b = appendText(b, `"reason":`, e.Reason)
+	if e.SessionReset {
+		b = append(b, `"sessionReset":true,`...)
+	}
+	micros := max(0, e.Latency.Microseconds())
+	b = strconv.AppendInt(append(b, `"latencyMs":`...), micros/1000, 10)
+	return append(appendThousandths(b, micros%1000), "}\n"...)
+}
+
+func closing(b []byte, end string) []byte { return append(b[:len(b)-1], end...) }
+
+func appendThousandths(b []byte, n int64) []byte {
+	return append(b, '.', byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10))
+}
+
+func appendInt(b []byte, key string, n int) []byte {
+	if n == 0 {
+		return b
+	}
+	return append(strconv.AppendInt(append(b, key...), int64(n), 10), ',')
+}
+
+func appendText(b []byte, key, s string) []byte {
+	if s == "" {
+		return b
+	}
+	return appendValue(append(b, key...), s)
+}
+
+func appendValue(b []byte, s string) []byte {
+	// The error only says that invalid UTF-8 became U+FFFD.
+	b, _ = jsontext.AppendQuote(b, Clip(s))
+	return append(b, ',')
+}
+
+func appendGroups(b []byte, groups []string) []byte {
+	if len(groups) == 0 {
+		return b
+	}
+	b = append(b, `"groups":[`...)
+	end := len(b) + maxGroupBytes
+	for _, group := range groups {
+		if len(b) >= end {
+			b = appendValue(b, ellipsis)
+			break
+		}
+		b = appendValue(b, group)
+	}
+	return closing(b, "],")
+}

@@ -1,0 +1,210 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+const (
+	postTimeout = 30 * time.Second
+	maxBackoff  = 30 * time.Second
+)
+
+var errTooLarge = errors.New("the receiver refuses a single event as too large (HTTP 413)")
+
+// A webhook posts its spool to a receiver, one batch at a time.
+type webhook struct {
+	url    string
+	header http.Header
+	client *http.Client
+	spool  *spool
+	report *reporter
+
+	finishing chan struct{}
+	finish    func() // asks for a last attempt at what is left
+	abort     context.CancelFunc
+	done      chan struct{}
+}
+
+func newWebhook(cfg config.Sink, s *spool, r *reporter) *webhook {
+	w := &webhook{
+		url:    cfg.URL,
+		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"fold"}},
+		client: &http.Client{
+			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute},
+			Timeout:   postTimeout,
+			// A redirect would take the events and headers to another host.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		spool:     s,
+		report:    r,
+		finishing: make(chan struct{}),
+		done:      make(chan struct{}),
+	}
+	w.finish = sync.OnceFunc(func() { close(w.finishing) })
+	for name, value := range cfg.Headers {
+		w.header.Set(name, value)
+	}
+	return w
+}
+
+func (w *webhook) start() {
+	ctx, abort := context.WithCancel(context.Background())
+	w.abort = abort
+	go func() {
+		defer close(w.done)
+		defer w.client.CloseIdleConnections()
+		w.run(ctx)
+	}()
+}
+
+func (w *webhook) wait(ctx context.Context) error {
+	select {
+	case <-w.done:
+	case <-ctx.Done():
+	}
+	w.abort()
+	<-w.done
+	if lost := w.spool.abandon(); lost > 0 {
+		w.report.drop(lost, errClosed)
+		return fmt.Errorf("%s: %d events were neither delivered nor saved", w.report.name, lost)
+	}
+	return nil
+}
+
+func (w *webhook) isFinishing() bool {
+	select {
+	case <-w.finishing:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *webhook) run(ctx context.Context) {
+	for {
+		last := w.isFinishing()
+		seg := w.spool.head()
+		if seg == nil {
+			if last {
+				return
+			}
+			select {
+			case <-w.spool.grown:
+			case <-w.finishing:
+			}
+			continue
+		}
+		var events [][]byte
+		read := func() (err error) {
+			events, err = w.spool.read(seg)
+			return err
+		}
+		if !w.retry(read) || !w.deliver(ctx, events) {
+			return
+		}
+		w.spool.pop()
+	}
+}
+
+// deliver posts events in order, halving a batch that is refused as too large.
+// It returns false if the webhook finishes first.
+func (w *webhook) deliver(ctx context.Context, events [][]byte) bool {
+	if len(events) == 0 {
+		return true
+	}
+	body := slices.Concat([]byte("["), bytes.Join(events, []byte(",")), []byte("]"))
+	tooLarge := false
+	answered := w.retry(func() error {
+		err := w.post(ctx, body)
+		if tooLarge = errors.Is(err, errTooLarge); err == nil || tooLarge {
+			return nil
+		}
+		w.report.count(retried, len(events))
+		return err
+	})
+	switch half := len(events) / 2; {
+	case !answered:
+		return false
+	case !tooLarge:
+		w.report.count(delivered, len(events))
+	case half == 0:
+		w.report.drop(1, errTooLarge)
+	default:
+		return w.deliver(ctx, events[:half]) && w.deliver(ctx, events[half:])
+	}
+	return true
+}
+
+// retry repeats attempt until it succeeds, or fails while the webhook finishes.
+func (w *webhook) retry(attempt func() error) bool {
+	pause := backoff.ExponentialBackOff{
+		InitialInterval: 100 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.25, MaxInterval: maxBackoff,
+	}
+	for {
+		last := w.isFinishing()
+		err := attempt()
+		if err == nil {
+			return true
+		}
+		w.report.trouble("audit webhook failed, and its events wait in the spool", err)
+		if last {
+			return false
+		}
+		select {
+		case <-time.After(pause.NextBackOff()):
+		case <-w.finishing:
+		}
+	}
+}
+
+func (w *webhook) post(ctx context.Context, body []byte) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("the URL is malformed")
+	}
+	req.Header = w.header.Clone()
+	if host := w.header.Get("Host"); host != "" {
+		req.Host = host
+	}
+	resp, err := w.client.Do(req)
+	if err != nil {
+		return withoutAddress(err)
+	}
+	// Reading the answer lets the connection be used again.
+	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10)
+	_ = resp.Body.Close()
+	switch {
+	case resp.StatusCode/100 == 2:
+		return nil
+	case resp.StatusCode == http.StatusRequestEntityTooLarge:
+		return errTooLarge
+	}
+	return fmt.Errorf("the receiver answered HTTP %d", resp.StatusCode)
+}
+
+func withoutAddress(err error) error {
+	if e, ok := errors.AsType[*net.DNSError](err); ok {
+		return errors.New("lookup: " + e.Err)
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Err
+	}
+	return err
+}
