@@ -5,7 +5,7 @@ set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
 tools=$(cd "$here/../.." && pwd)/.tools
-conda_packages="nodejs=22 mcp=1.28 golangci-lint=2.12 prometheus redis-server kubernetes-server etcd kubernetes-client"
+conda_packages="nodejs=22 mcp=1.28 golangci-lint=2.12 redis-server kubernetes-server etcd kubernetes-client"
 conformance_server=github.com/modelcontextprotocol/go-sdk/conformance/everything-server@v1.8.0
 
 # step NAME INPUT RESULT runs install_NAME, unless RESULT was installed from the same INPUT.
@@ -41,8 +41,34 @@ install_go() {
 	mv "$tools/bin/everything-server" "$tools/bin/conformance-server"
 }
 
+# conda-forge's prometheus has no promtool. Package lists of its own let apt run without root.
+install_promtool() {
+	if command -v promtool >/dev/null && [ "$(command -v promtool)" != "$tools/bin/promtool" ]; then
+		ln -sf "$(command -v promtool)" "$tools/bin/promtool"
+		return
+	fi
+	if ! command -v apt-get >/dev/null; then
+		echo "promtool is not on PATH, and there is no apt-get to fetch it. It comes with Prometheus." >&2
+		exit 1
+	fi
+	apt=$tools/apt
+	rm -rf "$apt" "$tools/bin/promtool"
+	mkdir -p "$apt/lists/partial"
+	set -- -qq -o Dir::State::Lists="$apt/lists" -o Dir::Cache="$apt"
+	apt-get "$@" update
+	# Releases after Debian 12 have it in a package of its own.
+	package=prometheus
+	if apt-cache "$@" show promtool 2>/dev/null | grep -q '^Package:'; then
+		package=promtool
+	fi
+	(cd "$apt" && apt-get "$@" download $package && dpkg-deb -x ./*.deb unpacked)
+	mv "$apt/unpacked/usr/bin/promtool" "$tools/bin/"
+	rm -rf "$apt"
+}
+
 mkdir -p "$tools/bin"
 # A conda environment holds its own absolute path, so a moved checkout needs a new one.
 step conda "$tools $conda_packages" "$tools/env/bin/node"
 step npm "$(cat "$here/package.json" "$here/package-lock.json" | cksum)" "$tools/node_modules"
 step go "$conformance_server" "$tools/bin/conformance-server"
+step promtool any "$tools/bin/promtool"
