@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -39,15 +38,10 @@ var keyClient = &http.Client{
 
 // mayFollow keeps an issuer from moving its keys to where they could be forged.
 func mayFollow(from, to *url.URL) error {
-	if to.Scheme == "https" || to.Scheme == "http" && onLoopback(from) && onLoopback(to) {
+	if to.Scheme == "https" || to.Scheme == "http" && config.IsLoopback(from.Hostname()) && config.IsLoopback(to.Hostname()) {
 		return nil
 	}
 	return errors.New("the issuer points to an address that is not https")
-}
-
-func onLoopback(u *url.URL) bool {
-	addr, err := netip.ParseAddr(u.Hostname())
-	return err == nil && addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
 }
 
 // findKeys reads jwksUri or, without one, the default path and then the issuer's metadata.

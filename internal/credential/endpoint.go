@@ -91,6 +91,8 @@ func (e *endpoint) request(subject string) (value string, expires time.Time, fai
 		return "", expires, &Error{Kind: Misconfigured, Detail: "the token does not fit in a header"}
 	case token.Expiry.IsZero():
 		token.Expiry = time.Now().Add(assumedLife)
+	case token.Expiry.Before(time.Now()):
+		return "", expires, &Error{Kind: Misconfigured, Detail: "the token has already expired"}
 	}
 	return "Bearer " + token.AccessToken, token.Expiry, nil
 }
