@@ -36,7 +36,7 @@ func expect(t *testing.T, a *Authenticator, token, reason string) *Principal {
 	p, err := a.Authenticate(t.Context(), "Bearer "+token)
 	got := ""
 	if err != nil {
-		e := err.(*Error)
+		e, _ := errors.AsType[*Error](err)
 		got = e.Reason
 		if down := got == "keys_unavailable"; down != (e.Status == 503) || down != (e.Challenge == "") {
 			t.Errorf("status and challenge do not fit the reason: %#v", e)

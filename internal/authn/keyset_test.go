@@ -30,7 +30,7 @@ func TestConcurrentFirstRequestsShareFetchAndPrincipal(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 50 {
 		wg.Go(func() {
-			if expect(t, a, token, "") != expect(t, a, token, "") {
+			if first := expect(t, a, token, ""); first != expect(t, a, token, "") {
 				t.Error("two principals for one token")
 			}
 		})

@@ -173,7 +173,7 @@ func TestExchangedTokenBelongsToOneToken(t *testing.T) {
 			t.Error("tokens are not kept by the token they came from")
 		}
 		time.Sleep(time.Until(laptop.Expires))
-		failure(t, s, laptop, Refused)
+		_ = failure(t, s, laptop, Refused)
 		expectRequests(t, idp, 2)
 	})
 }
@@ -232,7 +232,7 @@ func TestOutageIsRiddenOutThenRememberedBriefly(t *testing.T) {
 		}
 		time.Sleep(30 * time.Second)
 		for range 20 {
-			failure(t, s, nil, Unreachable)
+			_ = failure(t, s, nil, Unreachable)
 		}
 		expectRequests(t, idp, 3)
 		idp.Handle(authtest.TokenPath, nil)
@@ -254,7 +254,7 @@ func TestFailuresAreTypedAndHoldNoSecret(t *testing.T) {
 		"client refused":  {exchange, answer(400, `{"error":"invalid_client"}`), Misconfigured},
 		"service refused": {service, answer(400, `{"error":"invalid_scope"}`), Misconfigured},
 		"wrong path":      {exchange, answer(404, "hunter2"), Misconfigured},
-		"redirect":        {exchange, http.RedirectHandler("/elsewhere", 307).ServeHTTP, Misconfigured},
+		"redirect":        {exchange, http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, Misconfigured},
 		"not for headers": {service, answer(200, `{"access_token":"hunter2\r\nX: y"}`), Misconfigured},
 		"not a bearer":    {exchange, answer(200, `{"access_token":"hunter2","token_type":"N_A"}`), Misconfigured},
 		"already expired": {service, answer(200, `{"access_token":"hunter2","expires_in":-1}`), Misconfigured},
@@ -292,7 +292,7 @@ func TestSilentEndpointTimesOut(t *testing.T) {
 		near, far := net.Pipe()
 		defer far.Close()
 		start := time.Now()
-		failure(t, source(t, auth, WithDial(func(context.Context, string, string) (net.Conn, error) { return near, nil })), nil, Unreachable)
+		_ = failure(t, source(t, auth, WithDial(func(context.Context, string, string) (net.Conn, error) { return near, nil })), nil, Unreachable)
 		if time.Since(start) != requestTimeout {
 			t.Errorf("gave up after %v", time.Since(start))
 		}
