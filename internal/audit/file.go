@@ -120,11 +120,15 @@ func endsTorn(f *os.File, size int64) bool {
 // rotate shifts path to path.1 and so on, up to the first free number. A
 // rotation that fails halfway thus costs no further file when it is repeated.
 func (f *file) rotate() error {
+	path, err := filepath.EvalSymlinks(f.cfg.Path)
+	if err != nil {
+		return err
+	}
 	name := func(i int) string {
 		if i == 0 {
-			return f.cfg.Path
+			return path
 		}
-		return f.cfg.Path + "." + strconv.Itoa(i)
+		return path + "." + strconv.Itoa(i)
 	}
 	free := 1
 	for ; free < f.cfg.MaxFiles; free++ {

@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/foldmcp/fold/internal/breaker"
 )
 
 // Gauges are the state of the gateway at the time of a scrape.
@@ -16,19 +18,11 @@ type Gauges struct {
 // UpstreamGauges are the state of one upstream.
 type UpstreamGauges struct {
 	ID        string
-	Breaker   BreakerState
+	Breaker   breaker.State
 	Endpoints []bool // whether each is healthy, in the order of the config
 }
 
-// A BreakerState is the value of fold_upstream_breaker_state.
-type BreakerState int
-
-// The states of a breaker.
-const (
-	BreakerClosed BreakerState = iota
-	BreakerHalfOpen
-	BreakerOpen
-)
+var breakerValues = map[breaker.State]float64{breaker.Closed: 0, breaker.HalfOpen: 1, breaker.Open: 2}
 
 // A TenantBudget is a tenant's upstream calls in the current period.
 type TenantBudget struct {
@@ -94,7 +88,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 func (g Gauges) collect(out sink) {
 	out.gauge(sessionsDesc, float64(g.Sessions))
 	for _, upstream := range g.Upstreams {
-		out.gauge(breakerDesc, float64(upstream.Breaker), upstream.ID)
+		out.gauge(breakerDesc, breakerValues[upstream.Breaker], upstream.ID)
 		for i, healthy := range upstream.Endpoints {
 			value := 0.0
 			if healthy {

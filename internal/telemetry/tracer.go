@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
+	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -65,7 +66,7 @@ func (t *Tracer) Close(ctx context.Context) error {
 // global handler, and without the URL.
 type exporter struct {
 	sdktrace.SpanExporter
-	url     string
+	target  url.URL
 	log     *slog.Logger
 	failure rate.Sometimes
 }
@@ -94,7 +95,7 @@ func newExporter(endpoint string, log *slog.Logger) (*exporter, error) {
 	}
 	return &exporter{
 		SpanExporter: otlp,
-		url:          strings.TrimSuffix(target.String(), "/"),
+		target:       target,
 		log:          log,
 		failure:      rate.Sometimes{Interval: time.Minute},
 	}, nil
@@ -103,8 +104,8 @@ func newExporter(endpoint string, log *slog.Logger) (*exporter, error) {
 func (e *exporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	if err := e.SpanExporter.ExportSpans(ctx, spans); err != nil {
 		e.failure.Do(func() {
-			cause, _, _ := strings.Cut(strings.ReplaceAll(err.Error(), e.url, "tracing.otlpEndpoint"), " (body:")
-			e.log.Warn("spans were not exported", "spans", len(spans), "error", cause)
+			cause := strings.NewReplacer(e.target.String(), "tracing.otlpEndpoint", e.target.Path, "/…").Replace(err.Error())
+			e.log.Warn("spans were not exported", "spans", len(spans), "error", audit.Clip(cause))
 		})
 	}
 	return nil
