@@ -2,6 +2,7 @@ package policy
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/foldmcp/fold/pkg/config"
@@ -40,7 +41,7 @@ type query struct {
 type ruleSet struct {
 	first    int               // the index of its first rule
 	byServer map[string]*names // by the server as written, wildcards and all
-	patterns []*names          // those of byServer that have a wildcard
+	patterns byPrefix[*names]  // those of byServer that have a wildcard
 }
 
 // names holds what is allowed on one server, each list in the order of the rules.
@@ -48,7 +49,7 @@ type names struct {
 	server   glob
 	every    []permit // from targets that list no names
 	exact    map[string][]permit
-	patterns []permit
+	patterns byPrefix[permit]
 }
 
 type permit struct {
@@ -73,7 +74,7 @@ func (s *ruleSet) add(rule int, t config.Target) {
 		n = &names{server: newGlob(t.Server), exact: map[string][]permit{}}
 		s.byServer[t.Server] = n
 		if strings.Contains(t.Server, "*") {
-			s.patterns = append(s.patterns, n)
+			s.patterns.add(n.server, n)
 		}
 	}
 	if t.Names == nil {
@@ -82,7 +83,7 @@ func (s *ruleSet) add(rule int, t config.Target) {
 	for _, name := range t.Names {
 		p := permit{rule, allowed, newGlob(name)}
 		if strings.Contains(name, "*") {
-			n.patterns = append(n.patterns, p)
+			n.patterns.add(p.name, p)
 		} else {
 			n.exact[name] = append(n.exact[name], p)
 		}
@@ -95,9 +96,11 @@ func (s *ruleSet) on(server string) iter.Seq[*names] {
 		if n := s.byServer[server]; n != nil && !yield(n) {
 			return
 		}
-		for _, n := range s.patterns {
-			if n.server.matchServer(server) && !yield(n) {
-				return
+		for _, length := range s.patterns.lengths {
+			for _, n := range s.patterns.at(server, length) {
+				if n.server.matchServer(server) && !yield(n) {
+					return
+				}
 			}
 		}
 	}
@@ -118,13 +121,42 @@ func (n *names) first(q *query, rule int) int {
 	search(n.every, nil)
 	search(n.exact[q.name], nil)
 	if !q.exactOnly {
-		search(n.patterns, func(g glob) bool { return g.match(q.name) })
+		for _, length := range n.patterns.lengths {
+			search(n.patterns.at(q.name, length), func(g glob) bool { return g.match(q.name) })
+		}
 	}
 	if q.template != nil {
-		search(n.patterns, q.template.meets)
+		for _, permits := range n.patterns.values {
+			search(permits, q.template.meets)
+		}
 		for _, permits := range n.exact {
 			search(permits, q.template.meets)
 		}
 	}
 	return rule
+}
+
+// byPrefix files values under the text before a glob's first star, so that a
+// name is tried only against the globs that start as it does.
+type byPrefix[T any] struct {
+	values  map[string][]T
+	lengths []int // of the keys of values
+}
+
+func (b *byPrefix[T]) add(g glob, value T) {
+	if b.values == nil {
+		b.values = map[string][]T{}
+	}
+	prefix := g.parts[0]
+	b.values[prefix] = append(b.values[prefix], value)
+	if !slices.Contains(b.lengths, len(prefix)) {
+		b.lengths = append(b.lengths, len(prefix))
+	}
+}
+
+func (b *byPrefix[T]) at(name string, length int) []T {
+	if length > len(name) {
+		return nil
+	}
+	return b.values[name[:length]]
 }
