@@ -1,0 +1,111 @@
+// Package breaker is a circuit breaker: after enough failures in a row it
+// refuses work for a while, then admits one probe.
+package breaker
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// State is a breaker's position.
+type State string
+
+// The states.
+const (
+	Closed   State = "closed"
+	Open     State = "open"
+	HalfOpen State = "half-open"
+)
+
+// Settings say when a breaker opens, and for how long.
+type Settings struct {
+	Threshold int
+	Rest      time.Duration
+}
+
+// A Breaker guards one dependency. The zero value is closed.
+type Breaker struct {
+	troubled atomic.Bool // false keeps a healthy dependency's calls off the lock
+
+	mu       sync.Mutex
+	failures int
+	until    time.Time // when the next probe is admitted; zero while closed
+	probing  bool
+}
+
+// Allow returns zero if work may start, and otherwise how long to wait. While
+// the breaker is open it admits one probe for each period of rest.
+func (b *Breaker) Allow(s Settings) (wait time.Duration, probe bool) {
+	if !b.troubled.Load() {
+		return 0, false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.until.IsZero() {
+		return 0, false
+	}
+	if wait := time.Until(b.until); wait > 0 {
+		return wait, false
+	}
+	b.until, b.probing = time.Now().Add(s.Rest), true
+	return 0, true
+}
+
+// Wait is how long Allow would say to wait, without taking the probe.
+func (b *Breaker) Wait() time.Duration {
+	if !b.troubled.Load() {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(time.Until(b.until), 0)
+}
+
+// Succeed closes the breaker, and reports whether it was open.
+func (b *Breaker) Succeed() (closed bool) {
+	if !b.troubled.Load() {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	closed = !b.until.IsZero()
+	b.failures, b.until, b.probing = 0, time.Time{}, false
+	b.troubled.Store(false)
+	return closed
+}
+
+// Fail counts a failure, and reports whether it opened the breaker.
+func (b *Breaker) Fail(s Settings) (opened bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.troubled.Store(true)
+	b.failures++
+	opened = b.until.IsZero() && b.failures >= s.Threshold
+	if opened || b.probing {
+		b.until, b.probing = time.Now().Add(s.Rest), false
+	}
+	return opened
+}
+
+// Abandon ends a probe that showed nothing, so that the next one may start.
+func (b *Breaker) Abandon() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.probing {
+		b.until, b.probing = time.Now(), false
+	}
+}
+
+// State returns the breaker's position.
+func (b *Breaker) State() State {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.until.IsZero():
+		return Closed
+	case b.probing || time.Until(b.until) <= 0:
+		return HalfOpen
+	}
+	return Open
+}

@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// maxIDBytes bounds ids, which fold keeps while a request is in flight.
+const maxIDBytes = 1 << 10
+
+// The members that fold routes on. JSON parsers disagree on which of two equal
+// names wins, and some ignore letter case, so each may appear only once.
+var (
+	envelopeMembers = names("jsonrpc", "id", "method", "params", "result", "error")
+	paramsMembers   = names("name", "uri", "arguments", "ref", "taskId", "task", "_meta", "requestId",
+		"progressToken", "requestState", "inputResponses", "notifications", "cursor")
+	refMembers  = names("type", "name", "uri")
+	metaMembers = names("progressToken", MetaVersion, MetaCapabilities, MetaClientInfo, MetaLogLevel, MetaRelatedTask)
+)
+
+func names(all ...string) (out [][]byte) {
+	for _, name := range all {
+		out = append(out, []byte(name))
+	}
+	return out
+}
+
+func (m *Message) check() error {
+	if err := unambiguous(&m.root, envelopeMembers, true); err != nil {
+		return err
+	}
+	id, hasMethod := m.root.Get("id"), m.root.Has("method")
+	answers := m.root.Has("result") || m.Failure() != nil
+	switch {
+	case !m.root.Is("jsonrpc", "2.0"):
+		return InvalidRequest("not_a_message", `"jsonrpc" must be "2.0"`)
+	case len(id) > maxIDBytes:
+		m.root.Delete("id")
+		return InvalidRequest("invalid_id", fmt.Sprintf(`"id" is longer than %d bytes`, maxIDBytes))
+	case !hasMethod && answers:
+		return nil
+	case m.Method == "" || answers:
+		return InvalidRequest("not_a_message", `a message has a "method", a "result" or an "error"`)
+	case id != nil && !isID(id):
+		return InvalidRequest("invalid_id", `"id" must be a string or a number`)
+	}
+	// The params of a method that fold does not know may spell names as they like.
+	_, known := methods[m.Method]
+	if err := unambiguous(m.Params(), paramsMembers, known); err != nil {
+		return err
+	}
+	if err := unambiguous(m.Meta(), metaMembers, known); err != nil || m.Method != Complete {
+		return err
+	}
+	return unambiguous(m.Params().Open("ref"), refMembers, true)
+}
+
+// unambiguous refuses a routing member that is repeated in any letter case or,
+// if exact, that is in another case at all.
+func unambiguous(n *Node, routing [][]byte, exact bool) error {
+	var seen uint
+	for i := range n.Len() {
+		name := n.members[i].name
+		for j, want := range routing {
+			if len(name) < len(want) || !bytes.EqualFold(name, want) {
+				continue
+			}
+			if seen&(1<<j) != 0 || exact && !bytes.Equal(name, want) {
+				return InvalidRequest("ambiguous_member", fmt.Sprintf("%q is repeated, or written in another letter case", want))
+			}
+			seen |= 1 << j
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+// Package wire is MCP as bytes: JSON-RPC messages, the streams that frame them,
+// the headers that mirror them, and the errors that fold mints.
+//
+// Start with [Parse]. It scans a message once and returns a [Message] whose
+// members can be read and spliced, while all other bytes stay as they came.
+package wire
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Message is one JSON-RPC request, notification or response.
+type Message struct {
+	Method string // empty for a response
+	Status int    // the HTTP status that a response came with, if any
+
+	root Node
+	text []byte // as it came
+	buf  *Buffer
+}
+
+var jsonrpcVersion = []byte(`"2.0"`)
+
+// NewRequest returns a request or, with no id, a notification. Params may be nil.
+func NewRequest(id []byte, method string, params []byte) *Message {
+	m := &Message{Method: method}
+	m.root.Set("jsonrpc", jsonrpcVersion)
+	if id != nil {
+		m.root.Set("id", id)
+	}
+	m.root.SetText("method", method)
+	if params != nil {
+		m.root.Set("params", params)
+	}
+	return m
+}
+
+// NewResult returns a successful response.
+func NewResult(id, result []byte) *Message { return newResponse(id, "result", result) }
+
+// NewResultIn is NewResult for a result in a buffer, which the message then owns.
+func NewResultIn(id []byte, result *Buffer) *Message {
+	m := NewResult(id, result.B)
+	m.buf = result
+	return m
+}
+
+func newResponse(id []byte, outcome string, value []byte) *Message {
+	if id == nil {
+		id = []byte("null")
+	}
+	m := &Message{root: Node{members: make([]member, 0, 3)}}
+	m.root.Set("jsonrpc", jsonrpcVersion).Set("id", id).Set(outcome, value)
+	return m
+}
+
+// Parse reads one message. Its error is an [*Error]; beside one, it returns
+// what it could read, so that the refusal can carry the message's id.
+func Parse(text []byte) (*Message, error) {
+	m := &Message{text: text}
+	if jsontext.Value(text).Kind() != '{' {
+		if jsontext.Value(text).IsValid(lenient) {
+			return nil, InvalidRequest("not_a_message", "a JSON-RPC message is an object")
+		}
+		return nil, malformed(nil)
+	}
+	if err := scan(&m.root, text, envelope); err != nil {
+		return nil, malformed(err)
+	}
+	m.Method = internMethod(&m.root)
+	return m, m.check()
+}
+
+// ParseIn is Parse for text in a buffer, which the message then owns.
+func ParseIn(b *Buffer) (*Message, error) {
+	m, err := Parse(b.B)
+	if m != nil {
+		m.buf = b
+	}
+	return m, err
+}
+
+// Batch returns the elements of a JSON-RPC batch, or nil if text is not one.
+func Batch(text []byte) *Node {
+	if jsontext.Value(text).Kind() != '[' {
+		return nil
+	}
+	return ParseNode(text)
+}
+
+// Release recycles the message's memory. It is optional, and for the sole user
+// of the message and of all bytes that were read from it.
+func (m *Message) Release() {
+	if m != nil {
+		m.buf.Release()
+		m.buf = nil
+	}
+}
+
+// Clone returns a copy that shares nothing with m.
+func (m *Message) Clone() *Message {
+	clone := &Message{Method: m.Method, Status: m.Status, text: m.root.Bytes()}
+	_ = scan(&clone.root, clone.text, envelope) // it is m's own output
+	return clone
+}
+
+// ID returns the id's JSON, or nil if it is absent or null.
+func (m *Message) ID() []byte {
+	if m == nil {
+		return nil
+	}
+	if id := m.root.Get("id"); isID(id) {
+		return id
+	}
+	return nil
+}
+
+func isID(raw []byte) bool {
+	return len(raw) > 0 && (raw[0] == '"' || raw[0] == '-' || '0' <= raw[0] && raw[0] <= '9')
+}
+
+// Key returns one spelling for all spellings of an id or progress token.
+func Key(id []byte) string {
+	if bytes.IndexByte(id, '\\') >= 0 {
+		text, _ := Unquote(id)
+		return `"` + text + `"`
+	}
+	return string(id)
+}
+
+// SetID replaces the id.
+func (m *Message) SetID(id []byte) { m.root.Set("id", id) }
+
+// IsResponse reports whether m is a result or an error.
+func (m *Message) IsResponse() bool { return m.Method == "" }
+
+// IsRequest reports whether m awaits a response.
+func (m *Message) IsRequest() bool { return m.Method != "" && m.root.Has("id") }
+
+// Params returns the params, or nil.
+func (m *Message) Params() *Node { return m.root.Open("params") }
+
+// EnsureParams returns the params, which it adds if they are absent.
+func (m *Message) EnsureParams() *Node { return m.root.Ensure("params") }
+
+// Meta returns the _meta of the params, or nil.
+func (m *Message) Meta() *Node { return m.Params().Open("_meta") }
+
+// Result returns a result that is an object, or nil.
+func (m *Message) Result() *Node {
+	if result := m.root.Open("result"); result.IsObject() {
+		return result
+	}
+	return nil
+}
+
+// Failure returns the error object, or nil.
+func (m *Message) Failure() *Node {
+	if failure := m.root.Open("error"); failure.IsObject() {
+		return failure
+	}
+	return nil
+}
+
+// Code returns the error's code, or zero.
+func (m *Message) Code() int {
+	failure := m.Failure()
+	if failure == nil {
+		return 0
+	}
+	code, _ := strconv.Atoi(string(failure.Get("code")))
+	return code
+}
+
+// SetCode replaces the code of an error.
+func (m *Message) SetCode(code int) { m.Failure().Set("code", Int(int64(code))) }
+
+// Int returns n as JSON.
+func Int(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
+
+// Mentions reports whether the message came with these bytes in it. It is a
+// cheap way to rule out a closer look.
+func (m *Message) Mentions(text string) bool { return bytes.Contains(m.text, []byte(text)) }
+
+// Bytes returns the message's JSON in new memory.
+func (m *Message) Bytes() []byte { return m.root.Bytes() }
+
+// Encode returns the message's JSON.
+func (m *Message) Encode() *Buffer {
+	b := NewBuffer(m.root.size())
+	b.B = m.root.AppendTo(b.B)
+	return b
+}
+
+// Line returns the message as a line of a stdio stream.
+func (m *Message) Line() *Buffer { return m.frame("", "\n") }
+
+// Event returns the message as a server-sent event.
+func (m *Message) Event() *Buffer { return m.frame("event: message\ndata: ", "\n\n") }
+
+func (m *Message) frame(before, after string) *Buffer {
+	b := NewBuffer(len(before) + m.root.size() + len(after))
+	b.B = m.root.AppendTo(append(b.B, before...))
+	// In JSON a line break can only be white space, and here it would end the frame.
+	for _, lineBreak := range [...]byte{'\n', '\r'} {
+		rest := b.B[len(before):]
+		for i := bytes.IndexByte(rest, lineBreak); i >= 0; i = bytes.IndexByte(rest, lineBreak) {
+			rest[i], rest = ' ', rest[i+1:]
+		}
+	}
+	b.B = append(b.B, after...)
+	return b
+}
