@@ -142,9 +142,29 @@ func appendText(b []byte, key, s string) []byte {
 }
 
 func appendValue(b []byte, s string) []byte {
+	if s = Clip(s); isPlain(s) {
+		return append(append(append(b, '"'), s...), '"', ',')
+	}
 	// The error only says that invalid UTF-8 became U+FFFD.
-	b, _ = jsontext.AppendQuote(b, Clip(s))
+	b, _ = jsontext.AppendQuote(b, s)
 	return append(b, ',')
+}
+
+// plain marks the bytes that stand for themselves in a JSON string.
+var plain = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if !plain[s[i]] {
+			return false
+		}
+	}
+	return true
 }
 
 func appendGroups(b []byte, groups []string) []byte {

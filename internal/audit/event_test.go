@@ -23,6 +23,7 @@ var full = Event{
 
 func TestEncoding(t *testing.T) {
 	for want, e := range map[string]Event{
+		`{"client":"a\"","method":"b\\","name":"c\n","latencyMs":0.000}`: {Client: `a"`, Method: `b\`, Name: "c\n"},
 		`{"latencyMs":0.000}`: {Owner: &config.Owner{}, Groups: []string{}},
 		`{"time":"2026-03-04T05:06:07.008Z","requestId":"5f0c1d2e3a4b6c7d","traceId":"4bf92f3577b34da6a3ce929d0e0e4736",` +
 			`"session":"9a8b7c6d5e4f","clientAddr":"10.0.0.7","client":"editor/1.2","principal":"user-17",` +
