@@ -3,10 +3,8 @@
 package telemetry
 
 import (
-	"cmp"
 	"net/http"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/buildinfo"
 )
 
 // Metrics are the gateway's metrics, on a registry of their own.
@@ -59,7 +58,7 @@ func NewMetrics() *Metrics {
 	with.NewGauge(prometheus.GaugeOpts{
 		Name:        "fold_build_info",
 		Help:        "Always 1; the labels describe the build.",
-		ConstLabels: prometheus.Labels{"version": version(), "goversion": runtime.Version()},
+		ConstLabels: prometheus.Labels{"version": buildinfo.Version(), "goversion": runtime.Version()},
 	}).Set(1)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -69,20 +68,6 @@ func NewMetrics() *Metrics {
 	m.audit = counter("fold_audit_events_total", "Audit events, by what became of them.", "sink", "result")
 	return m
 }
-
-// version is that of fold's module, also in a program that embeds it.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == modulePath {
-				return cmp.Or(module.Version, "(devel)")
-			}
-		}
-	}
-	return "(devel)"
-}
-
-const modulePath = "github.com/foldmcp/fold"
 
 // Registry holds the metrics, and takes further collectors.
 func (m *Metrics) Registry() *prometheus.Registry { return m.registry }

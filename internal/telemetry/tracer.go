@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/buildinfo"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -48,7 +49,7 @@ func NewTracer(cfg *config.Tracing, log *slog.Logger) (*Tracer, error) {
 		sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(ratio))),
 		sdktrace.WithResource(resource.NewSchemaless(
 			attribute.String("service.name", cmp.Or(cfg.ServiceName, "fold")),
-			attribute.String("service.version", version()),
+			attribute.String("service.version", buildinfo.Version()),
 		)),
 	)
 	return &Tracer{provider: provider, tracer: provider.Tracer(modulePath)}, nil

@@ -1,0 +1,252 @@
+// Package bridge joins a client of either era to an upstream of either era. All
+// translation between the eras is here; within one era it changes nothing.
+//
+// Start with [NewLink] and [Link.Call].
+package bridge
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// Options say whom a Link serves. Any of the functions may be nil.
+type Options struct {
+	Client endpoint.Client // as whom the link introduces itself
+	// Session is the one session-era client that the link serves. If it is nil the
+	// link is shared, and the upstream can ask for input only within a call.
+	Session *endpoint.Session
+	Lot     *Lot // where calls wait for a stateless client's input; nil if the link serves no client
+	// Lists asks a stateless upstream for its list changes, and keeps the link open for them.
+	Lists bool
+	// Once keeps a lost session from being replaced.
+	Once bool
+
+	// Inbound sees each request and notification from the upstream first. It may edit it, and reports whether it goes on.
+	Inbound func(*upstream.Session, *wire.Message) bool
+	// Notify takes the notifications that belong to no call.
+	Notify func(*wire.Message)
+	// Lost is told when the upstream's session has gone, and Renewed when another has taken its place.
+	Lost, Renewed func()
+}
+
+// A Link is a client's attachment to one upstream. It opens an upstream session
+// on first use, and another if that is lost.
+type Link struct {
+	up   *upstream.Upstream
+	opts Options
+
+	ctx     context.Context // its lifetime
+	stop    context.CancelFunc
+	current atomic.Pointer[connection]
+	known   atomic.Pointer[upstream.Server]
+	caller  atomic.Pointer[authn.Principal]
+	reset   atomic.Bool // a session was lost, and no reply has said so yet
+
+	mu      sync.Mutex
+	opening *opening
+	topics  map[wire.Topic]map[string]struct{} // and who holds each
+}
+
+// A connection is an upstream session, with what has been set up on it.
+type connection struct {
+	*upstream.Session
+	logs, subscribes bool
+
+	level atomic.Int32 // the severity that the upstream was given
+
+	mu            sync.Mutex // held while the level or the subscriptions change
+	stopListening func()
+}
+
+type opening struct {
+	done chan struct{}
+	conn *connection
+	err  error
+}
+
+var errClosed = wire.Unavailable("session_ended", "the session ended during the call", nil)
+
+// NewLink returns a link that has not connected yet.
+func NewLink(up *upstream.Upstream, opts Options) *Link {
+	l := &Link{up: up, opts: opts}
+	l.ctx, l.stop = context.WithCancel(context.Background())
+	return l
+}
+
+// Act sets whose credential goes with the traffic that belongs to no call.
+func (l *Link) Act(caller *authn.Principal) {
+	if l.caller.Load() != caller {
+		l.caller.Store(caller)
+	}
+}
+
+// Context ends when the link is closed.
+func (l *Link) Context() context.Context { return l.ctx }
+
+// Close ends the link and, if over, the upstream's session. It does not block.
+func (l *Link) Close(over bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stop()
+	if conn := l.current.Swap(nil); conn != nil && over && !conn.Lost() {
+		conn.Close()
+	} else if conn != nil {
+		conn.Detach()
+	}
+}
+
+// Known returns what the upstream last said of itself, or nil.
+func (l *Link) Known() *upstream.Server { return l.known.Load() }
+
+// Connect opens the link if need be, and returns what the upstream says of
+// itself. If ctx ends first, the opening goes on.
+func (l *Link) Connect(ctx context.Context) (*upstream.Server, error) {
+	conn, err := l.connect(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return &conn.Server, nil
+}
+
+func (l *Link) connect(ctx context.Context, background bool) (*connection, error) {
+	if conn := l.current.Load(); conn != nil {
+		return conn, nil
+	}
+	l.mu.Lock()
+	if conn := l.current.Load(); conn != nil {
+		l.mu.Unlock()
+		return conn, nil
+	}
+	o := l.opening
+	if o == nil {
+		o = &opening{done: make(chan struct{})}
+		l.opening = o
+		go l.open(o, background)
+	}
+	l.mu.Unlock()
+	select {
+	case <-o.done:
+		return o.conn, o.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (l *Link) hello(background bool) upstream.Hello {
+	client := l.opts.Client
+	return upstream.Hello{
+		Version: client.Version, Capabilities: withinEra(client), Info: client.Info,
+		Shared: l.opts.Session == nil, Background: background, Caller: l.caller.Load,
+		Receive: func(s *upstream.Session, m *wire.Message) { l.receive(s, m, nil) },
+	}
+}
+
+func (l *Link) open(o *opening, background bool) {
+	defer close(o.done)
+	s, err := l.up.Open(l.ctx, l.hello(background))
+	var conn *connection
+	if err == nil {
+		capabilities := s.Server.Capabilities()
+		conn = &connection{Session: s, logs: capabilities.Has("logging"), subscribes: capabilities.Open("resources").True("subscribe")}
+		l.restore(conn)
+	}
+
+	l.mu.Lock()
+	if l.opening = nil; l.ctx.Err() != nil {
+		if err = errClosed; conn != nil {
+			conn.Close()
+		}
+	}
+	if o.err = err; err != nil {
+		l.mu.Unlock()
+		return
+	}
+	o.conn = conn
+	l.current.Store(conn)
+	renewed := l.known.Swap(&conn.Server) != nil
+	l.mu.Unlock()
+
+	if renewed && l.opts.Renewed != nil {
+		l.opts.Renewed()
+	}
+	context.AfterFunc(conn.Context(), func() { l.recover(conn) })
+}
+
+// reconnects reports whether a lost session is replaced without failing a call.
+// One that serves no client has no state that anyone could miss.
+func (l *Link) reconnects() bool {
+	return l.opts.Lot == nil || !l.opts.Once && l.up.Config().OnSessionLoss != config.SessionLossFail
+}
+
+// recover replaces a lost session at once if someone is waiting for its
+// notifications. Otherwise the next call finds it lost.
+func (l *Link) recover(conn *connection) {
+	if !conn.Lost() {
+		return
+	}
+	if l.opts.Lost != nil {
+		l.opts.Lost()
+	}
+	if !l.opts.Lists && len(l.heldTopics()) == 0 || !l.reconnects() {
+		return
+	}
+	l.drop(conn)
+	for backoff := new(upstream.Backoff); backoff.Wait(l.ctx, 0); {
+		if _, err := l.connect(l.ctx, true); err == nil {
+			return
+		}
+	}
+}
+
+func (l *Link) drop(conn *connection) {
+	if l.current.CompareAndSwap(conn, nil) {
+		l.reset.Store(l.reconnects())
+		conn.Detach()
+	}
+}
+
+// attempt runs an exchange that, if the session turns out to be lost before the
+// request ran, gets one more try on a new session.
+func (l *Link) attempt(ctx context.Context, background bool, exchange func(*connection) (*wire.Message, error)) (reply *wire.Message, resent bool, err error) {
+	for {
+		conn, err := l.connect(ctx, background)
+		if err != nil {
+			return nil, resent, err
+		}
+		if reply, err = exchange(conn); !upstream.IsSessionLost(err) {
+			return reply, resent, err
+		}
+		if l.drop(conn); resent || !l.reconnects() {
+			return nil, resent, err
+		}
+		resent = true
+	}
+}
+
+// Ask makes a request of fold's own, if the upstream has the named capability;
+// if not, it returns no reply. A background request goes past the breaker.
+func (l *Link) Ask(ctx context.Context, capability, method string, params []byte, background bool) (*wire.Message, error) {
+	reply, _, err := l.attempt(ctx, background, func(conn *connection) (*wire.Message, error) {
+		if !conn.Lost() && !conn.Server.Capabilities().Has(capability) {
+			return nil, nil
+		}
+		return conn.Call(ctx, &upstream.Call{Message: conn.NewRequest(method, params), Caller: l.caller.Load(), Background: background})
+	})
+	return reply, err
+}
+
+// Tell passes a client's notification on, if the link is open and the upstream's era has a use for it.
+func (l *Link) Tell(ctx context.Context, m *wire.Message) error {
+	conn := l.current.Load()
+	if conn == nil || conn.Lost() || conn.Server.Stateless() && m.Method == wire.RootsChanged {
+		return nil
+	}
+	return conn.Send(ctx, m)
+}

@@ -1,0 +1,132 @@
+package bridge
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+const (
+	parkedPrefix = "fold.parked."
+	parkedTime   = 5 * time.Minute
+	// Each parked call holds a connection and a goroutine.
+	maxParkedPerCaller, maxParked = 100, 10_000
+)
+
+var (
+	errUnknownState = wire.InvalidParams("unknown_request_state", "the requestState is unknown, used, expired or from another call")
+	errAbandoned    = &wire.Error{Reason: endpoint.ReasonCancelled, Message: "the client did not come back with the input"}
+)
+
+// A Lot holds the parked calls of one process. The zero value is ready.
+type Lot struct {
+	mu        sync.Mutex
+	spaces    map[string]*space // by requestState
+	perCaller map[string]int
+}
+
+type space struct {
+	call   *parkable
+	client *endpoint.Session
+	expiry *time.Timer
+}
+
+func isParked(m *wire.Message) bool {
+	return m.Params().Has("requestState") && strings.HasPrefix(m.Params().Text("requestState"), parkedPrefix)
+}
+
+func callerOf(s *endpoint.Session) string { return cmp.Or(s.Owner, s.Hash) }
+
+// park returns the single-use requestState that resumes p.
+func (lot *Lot) park(p *parkable, client *endpoint.Session) (string, error) {
+	lot.mu.Lock()
+	defer lot.mu.Unlock()
+	if lot.perCaller[callerOf(client)] >= maxParkedPerCaller || len(lot.spaces) >= maxParked {
+		return "", wire.Unavailable("too_many_parked_calls",
+			fmt.Sprintf("too many calls are waiting for input: a caller may have %d, and all callers %d", maxParkedPerCaller, maxParked), nil)
+	}
+	if lot.spaces == nil {
+		lot.spaces, lot.perCaller = map[string]*space{}, map[string]int{}
+	}
+	state := parkedPrefix + rand.Text()
+	lot.perCaller[callerOf(client)]++
+	lot.spaces[state] = &space{call: p, client: client, expiry: time.AfterFunc(parkedTime, func() {
+		if lot.take(state, nil) != nil {
+			p.cancel(errAbandoned)
+		}
+	})}
+	client.Hold(state, time.Now().Add(parkedTime))
+	return state, nil
+}
+
+// take removes and returns the call that is parked under state, if it passes the check.
+func (lot *Lot) take(state string, check func(*space) bool) *parkable {
+	lot.mu.Lock()
+	s := lot.spaces[state]
+	lot.mu.Unlock()
+	if s == nil || check != nil && !check(s) {
+		return nil
+	}
+	lot.mu.Lock()
+	defer lot.mu.Unlock()
+	if lot.spaces[state] != s {
+		return nil
+	}
+	delete(lot.spaces, state)
+	caller := callerOf(s.client)
+	if lot.perCaller[caller]--; lot.perCaller[caller] == 0 {
+		delete(lot.perCaller, caller)
+	}
+	s.expiry.Stop()
+	s.client.Hold(state, time.Time{})
+	return s.call
+}
+
+// Len is the number of parked calls.
+func (lot *Lot) Len() int {
+	lot.mu.Lock()
+	defer lot.mu.Unlock()
+	return len(lot.spaces)
+}
+
+// resume serves the retry of a parked call.
+func (lot *Lot) resume(l *Link, c *Call) (*wire.Message, error) {
+	x, m := c.X, c.X.Message
+	subject, _ := m.Subject()
+	p := lot.take(m.Params().Text("requestState"), func(s *space) bool {
+		p := s.call
+		return s.client.Owner == x.Session.Owner && p.link.up == l.up && p.method == m.Method && p.subject == subject &&
+			sameJSON(p.arguments, m.Params().Get("arguments"))
+	})
+	if p == nil {
+		// Another fold behind this one may have parked it.
+		if conn := l.current.Load(); conn != nil && conn.Server.Stateless() {
+			return l.relay(conn, c)
+		}
+		return nil, errUnknownState
+	}
+	p.attach(x)
+	if err := p.answer(x); err != nil {
+		p.attach(nil)
+		return nil, err
+	}
+	return p.wait(x)
+}
+
+// sameJSON allows for a client that encodes the same arguments anew.
+func sameJSON(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	left, right := jsontext.Value(bytes.Clone(a)), jsontext.Value(bytes.Clone(b))
+	return left.Canonicalize() == nil && right.Canonicalize() == nil && bytes.Equal(left, right)
+}

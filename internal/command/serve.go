@@ -1,0 +1,61 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// Listen opens a TCP port. Port zero picks a free one.
+func Listen(host string, port int) (net.Listener, error) {
+	if port < 0 || port > 65535 {
+		return nil, Usagef("--port is between 0 and 65535, not %d", port)
+	}
+	return net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+}
+
+// A Server serves HTTP until its context ends.
+type Server struct {
+	Handler http.Handler
+	Log     *slog.Logger
+	// Drain, if not nil, is called when the context ends and before the port
+	// closes. It should end the responses that would otherwise never end.
+	Drain func(context.Context)
+	// Timeout bounds Drain and the wait for requests in flight. Zero is five seconds.
+	Timeout time.Duration
+}
+
+// Serve returns when the requests in flight have finished, or have been cut off.
+func Serve(ctx context.Context, listener net.Listener, s Server) error {
+	server := &http.Server{
+		Handler:           s.Handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute, // longer than load balancers keep a connection
+		MaxHeaderBytes:    128 << 10,
+		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	if s.Timeout == 0 {
+		s.Timeout = 5 * time.Second
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout)
+	defer cancel()
+	if s.Drain != nil {
+		s.Drain(ctx)
+	}
+	// The caller now fails what is left, which still gets its answer out.
+	if err := server.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
+		s.Log.Warn("requests were still in flight when the time to drain ran out")
+	}
+	return nil
+}

@@ -1,0 +1,241 @@
+package endpoint
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+const maxBatch = 100
+
+// Accept reads and checks a request, and finds or begins its session. The owner
+// names the authenticated caller, and is empty if there is none.
+func (e *Endpoint) Accept(x *Exchange, owner string) (err error) {
+	x.draining = e.draining
+	version := wire.First(x.R.Header, wire.HeaderVersion)
+	x.Stateless = version != "" && !slices.Contains(wire.SessionVersions, version)
+	switch method := x.R.Method; {
+	case method == http.MethodPost:
+		if err := e.read(x); err != nil {
+			return err
+		}
+	case method != http.MethodGet && method != http.MethodDelete:
+		x.Header().Set("Allow", allowedMethods)
+		return wire.Refusal(http.StatusMethodNotAllowed, "method_not_allowed", "MCP is served by POST, GET and DELETE")
+	case version == wire.VersionStateless:
+		x.Header().Set("Allow", http.MethodPost)
+		return wire.Refusal(http.StatusMethodNotAllowed, "method_not_allowed", "this revision of MCP is served by POST alone")
+	}
+	if m := x.Message; m != nil && m.Meta().Has(wire.MetaVersion) && !m.Meta().Is(wire.MetaVersion, version) {
+		x.Stateless = true
+	}
+
+	switch {
+	case x.Stateless:
+		err = e.acceptStateless(x, version, owner)
+	case x.id != nil && x.Message.Method == wire.Initialize:
+		err = e.begin(x, owner)
+	default:
+		x.Session, err = e.resume(wire.First(x.R.Header, wire.HeaderSession), owner)
+	}
+	if err != nil {
+		return err
+	}
+	if x.Batch != nil && (x.Session.Version > wire.VersionBatches || version > wire.VersionBatches) {
+		return errNoBatches
+	}
+	return x.start()
+}
+
+var errNoBatches = wire.InvalidRequest("batch_not_allowed", "batches exist only in revision "+wire.VersionBatches)
+
+func (e *Endpoint) read(x *Exchange) error {
+	// A browser can send any other type to any site without asking first.
+	if !wire.HasType(x.R.Header, wire.JSON) {
+		return wire.Refusal(http.StatusUnsupportedMediaType, "unsupported_media_type", "the Content-Type must be application/json")
+	}
+	if !x.out.takesJSON && !x.out.takesEvents {
+		return wire.Refusal(http.StatusNotAcceptable, "not_acceptable", "the Accept header must allow application/json and text/event-stream")
+	}
+	limit := e.opts.BodyBytes
+	// net/http lifts the deadline at the body's end.
+	_ = http.NewResponseController(x.out.w).SetReadDeadline(time.Now().Add(transferTime(limit.Max)))
+	body, err := wire.ReadAll(x.R.Body, x.R.ContentLength, limit.Max)
+	if errors.Is(err, wire.ErrTooLarge) {
+		x.Header().Set("Connection", "close")
+		return wire.Refusal(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is over %d bytes (%s)", limit.Max, limit.Setting))
+	} else if err != nil {
+		return wire.InvalidRequest("unreadable_body", "the body did not arrive whole")
+	}
+	if x.Batch = wire.Batch(body.B); x.Batch == nil {
+		return x.take(wire.ParseIn(body))
+	}
+	if n := x.Batch.Len(); n == 0 || n > maxBatch {
+		return wire.InvalidRequest("invalid_batch", fmt.Sprintf("a batch holds 1 to %d messages", maxBatch))
+	}
+	return nil
+}
+
+func (x *Exchange) take(m *wire.Message, err error) error {
+	if x.Message = m; m != nil && !m.IsResponse() {
+		x.id = m.ID()
+	}
+	return err
+}
+
+// Element readies a zero Exchange for one message of x's batch. It is finished like any other.
+func (x *Exchange) Element(element *Exchange, text []byte) error {
+	element.R, element.ctx, element.Session, element.parent, element.out = x.R, x.ctx, x.Session, x, x.out
+	if err := element.take(wire.Parse(text)); err != nil {
+		return err
+	}
+	if element.Message.Method == wire.Initialize {
+		return wire.InvalidRequest("invalid_batch", "initialize may not be in a batch")
+	}
+	return element.start()
+}
+
+// start makes a request cancellable.
+func (x *Exchange) start() error {
+	if x.id == nil {
+		return nil
+	}
+	if !wire.InEra(x.Message.Method, x.Stateless) {
+		return wire.MethodNotFound(x.Message.Method)
+	}
+	x.ctx = x.Session.track(x)
+	if x.begins == nil { // its header is not known yet
+		x.out.mu.Lock()
+		x.out.arm()
+		x.out.mu.Unlock()
+	}
+	return nil
+}
+
+func (e *Endpoint) begin(x *Exchange, owner string) (err error) {
+	params := x.Message.Params()
+	version, declared := params.Text("protocolVersion"), params.Open("capabilities")
+	if version == "" {
+		return wire.InvalidParams("invalid_params", "initialize needs a protocolVersion")
+	}
+	if !slices.Contains(wire.SessionVersions, version) {
+		version = wire.VersionSession
+	}
+	if !declared.IsObject() {
+		declared = nil
+	}
+	client, now := newClient(version, declared.Bytes(), params.Open("clientInfo")), time.Now()
+	id := newID(owner, client, now)
+	if x.Session, err = e.add(newSession(id, id, owner, client, now)); err == nil {
+		x.begins = e
+	}
+	return err
+}
+
+func (e *Endpoint) acceptStateless(x *Exchange, version, owner string) (err error) {
+	if err := x.checkStateless(version); err != nil {
+		return err
+	}
+	meta := x.Message.Meta()
+	declared := meta.Get(wire.MetaCapabilities)
+	if x.id == nil {
+		declared = wire.Empty
+	} else if len(declared) > maxKept {
+		declared = wire.CapabilitiesOf(declared).JSON()
+	}
+	caller, through := owner, ""
+	if owner == "" {
+		// Behind a proxy all clients have one address. The last entries are those that proxies added.
+		caller = x.Address()
+		if forwarded := x.R.Header["X-Forwarded-For"]; len(forwarded) > 0 {
+			through = forwarded[len(forwarded)-1]
+			through = through[max(len(through)-256, 0):]
+		}
+	}
+	// No header, and so no session id, holds a line feed.
+	key := caller + "\n" + through + "\n" + string(declared)
+	if x.Session = e.use(key); x.Session == nil {
+		client := newClient(wire.VersionStateless, declared, meta.Open(wire.MetaClientInfo))
+		x.Session, err = e.add(newSession(rand.Text(), key, owner, client, time.Now()))
+	}
+	return err
+}
+
+func (x *Exchange) checkStateless(version string) error {
+	m, h := x.Message, x.R.Header
+	switch {
+	case m != nil && m.Meta().Has(wire.MetaVersion) && !m.Meta().Is(wire.MetaVersion, version):
+		return wire.HeaderMismatch("MCP-Protocol-Version")
+	case version != wire.VersionStateless:
+		return &wire.Error{
+			Status: http.StatusBadRequest, Code: wire.CodeUnsupported, Reason: "unsupported_version", Message: "this revision of MCP is not served",
+			Data: wire.Object().Set("supported", wire.Versions()).SetText("requested", version[:min(len(version), 64)]).Bytes(),
+		}
+	case m == nil:
+		return errNoBatches
+	case m.IsResponse():
+		return wire.InvalidRequest("not_a_request", "in this revision a client sends no responses")
+	case x.id == nil:
+		return nil
+	case !m.Meta().Has(wire.MetaVersion):
+		return missingMeta(wire.MetaVersion)
+	}
+	if declared := m.Meta().Get(wire.MetaCapabilities); len(declared) == 0 || declared[0] != '{' {
+		return missingMeta(wire.MetaCapabilities)
+	}
+	if methods := h[wire.HeaderMethod]; len(methods) != 1 || methods[0] != m.Method {
+		return wire.HeaderMismatch(wire.HeaderMethod)
+	}
+	if subject, expected := m.Subject(); expected && wire.InEra(m.Method, true) {
+		// The Go SDK does not wrap the value, so text that only looks wrapped is taken as it is.
+		if name, ok := wire.Mirrored(h, wire.HeaderName); (!ok || name != subject) && !slices.Equal(h[wire.HeaderName], []string{subject}) {
+			return wire.HeaderMismatch(wire.HeaderName)
+		}
+	}
+	if x.level = m.Meta().Text(wire.MetaLogLevel); m.Meta().Has(wire.MetaLogLevel) && wire.Severity(x.level) == 0 {
+		return errBadLevel
+	}
+	return nil
+}
+
+func missingMeta(key string) error {
+	err := wire.InvalidParams("missing_meta", fmt.Sprintf("params._meta needs %q", key))
+	err.Status = http.StatusBadRequest
+	return err
+}
+
+// IsPlumbing reports whether the exchange is for Plumb rather than for a handler.
+func (x *Exchange) IsPlumbing() bool {
+	m := x.Message
+	if m == nil {
+		return x.Batch == nil
+	}
+	if x.id != nil {
+		return m.Method == wire.Ping
+	}
+	return m.IsResponse() || m.Method == wire.Cancelled || m.Method == wire.Progress || m.Method == wire.Initialized
+}
+
+// Plumb serves the upkeep of a session: its stream, its end, pings,
+// cancellations, and the answers to requests that the client was sent.
+func (e *Endpoint) Plumb(x *Exchange) (reply *wire.Message, err error) {
+	switch m, s := x.Message, x.Session; {
+	case x.R.Method == http.MethodGet:
+		err = x.serve(&stream{outbox: &s.backlog})
+	case x.R.Method == http.MethodDelete:
+		e.End(s)
+	case m.Method == wire.Ping:
+		reply = x.Result(wire.Empty)
+	case x.Stateless, m.Method == wire.Initialized:
+	case m.Method == wire.Cancelled:
+		s.cancel(m)
+	default:
+		_, err = s.answer(x.ctx, m)
+	}
+	return reply, err
+}

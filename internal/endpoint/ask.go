@@ -1,0 +1,97 @@
+package endpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+const maxAsks, maxAskAge = 256, time.Hour
+
+// An Ask is a request to a session-era client that awaits its answer.
+type Ask struct {
+	// While ends when nobody needs the answer any more. With the request's
+	// own id, it also identifies the request for Withdraw.
+	While context.Context
+	// Receive gets the answer, with the request's own id, and any progress before it.
+	Receive func(context.Context, *wire.Message) error
+
+	id    []byte
+	token string
+	sent  time.Time
+}
+
+// Ask sends a request to the client: on a call's stream if via is not nil and
+// that is open, and otherwise on the session's. It reports whether it could.
+func (s *Session) Ask(request *wire.Message, via *Exchange, ask *Ask) bool {
+	// Upstreams choose the same ids, and so does one upstream after a restart.
+	id := wire.Quote(rand.Text())
+	ask.id, ask.token, ask.sent = []byte(string(request.ID())), wire.Key(request.Meta().Get("progressToken")), time.Now()
+	s.mu.Lock()
+	if len(s.asks) >= maxAsks {
+		maps.DeleteFunc(s.asks, func(_ string, a *Ask) bool { return a.While.Err() != nil || time.Since(a.sent) > maxAskAge })
+	}
+	if s.asks == nil {
+		s.asks = map[string]*Ask{}
+	}
+	room := len(s.asks) < maxAsks
+	if room {
+		s.asks[string(id)] = ask
+	}
+	s.mu.Unlock()
+	if !room {
+		return false
+	}
+	request.SetID(id)
+	if via == nil || !via.Send(request) {
+		s.Notify(request)
+	}
+	request.SetID(ask.id)
+	return true
+}
+
+// Withdraw passes on a notifications/cancelled for a request that Ask sent.
+func (s *Session) Withdraw(while context.Context, notice *wire.Message, via *Exchange) {
+	key := wire.Key(notice.Params().Get("requestId"))
+	id, ask := s.findAsk(true, func(a *Ask) bool { return a.While == while && wire.Key(a.id) == key })
+	if ask == nil {
+		return
+	}
+	if notice.Params().Set("requestId", []byte(id)); via == nil || !via.Send(notice) {
+		s.Notify(notice)
+	}
+}
+
+func (s *Session) findAsk(take bool, match func(*Ask) bool) (string, *Ask) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, ask := range s.asks {
+		if match(ask) {
+			if take {
+				delete(s.asks, id)
+			}
+			return id, ask
+		}
+	}
+	return "", nil
+}
+
+// answer takes a client's response or progress, and reports whether its request was here.
+func (s *Session) answer(ctx context.Context, m *wire.Message) (found bool, err error) {
+	var ask *Ask
+	if m.IsResponse() {
+		key := wire.Key(m.ID())
+		if _, ask = s.findAsk(true, func(a *Ask) bool { return s.asks[key] == a }); ask != nil {
+			m.SetID(ask.id)
+		}
+	} else if token := wire.Key(m.Params().Get("progressToken")); token != "" {
+		_, ask = s.findAsk(false, func(a *Ask) bool { return a.token == token })
+	}
+	if ask == nil || ask.While.Err() != nil {
+		return ask != nil, nil
+	}
+	return true, ask.Receive(ctx, m)
+}

@@ -1,0 +1,93 @@
+// Package endpoint is the server side of MCP over HTTP, for clients of both
+// eras on one URL. It owns sessions and streams, and knows nothing of upstreams.
+//
+// A handler takes each request through [Endpoint.Guard], [Endpoint.Accept] and
+// [Endpoint.Plumb], serves what is left, and ends with [Exchange.Finish].
+package endpoint
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+// maxEnded bounds the memory of sessions that are over. An id that falls out of
+// it could be taken up again, which is harmless, since an id grants nothing.
+const maxEnded = 100_000
+
+// A Limit is a bound, with the setting that an error should name.
+type Limit struct {
+	Max     int
+	Setting string
+}
+
+// Options configure an Endpoint.
+type Options struct {
+	Hosts        []string // for Host and Origin
+	HostsSetting string
+	BodyBytes    Limit
+	Sessions     Limit
+	PerOwner     Limit // zero is no bound
+	Idle         time.Duration
+	// Adopt takes up a session that another process began.
+	Adopt bool
+	// Attach returns the handler's own state for a new session. It must not block.
+	Attach func(*Session) Attachment
+}
+
+// An Attachment is a handler's state for one session.
+type Attachment interface {
+	// Close must not block. The session is over, or else only this process is.
+	Close(over bool)
+}
+
+// An Endpoint is safe for concurrent use.
+type Endpoint struct {
+	opts Options
+
+	mu        sync.RWMutex
+	sessions  map[string]*Session // by id or, in the stateless era, by caller and capabilities
+	perOwner  map[string]int
+	ended     *lru.Cache[digest, struct{}]
+	reclaimed time.Time
+	closed    bool
+
+	draining <-chan struct{}
+	drain    context.CancelFunc
+}
+
+// New returns an endpoint, which must be closed.
+func New(opts Options) *Endpoint {
+	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, perOwner: map[string]int{}}
+	e.ended, _ = lru.New[digest, struct{}](maxEnded) // it fails only for a bad size
+	ctx, cancel := context.WithCancel(context.Background())
+	e.draining, e.drain = ctx.Done(), cancel
+	go e.expire()
+	return e
+}
+
+// Drain ends the streams that wait for notifications. Calls go on.
+func (e *Endpoint) Drain() { e.drain() }
+
+// Draining reports whether Drain has been called.
+func (e *Endpoint) Draining() bool {
+	select {
+	case <-e.draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// Close lets go of every session and fails the calls in flight.
+func (e *Endpoint) Close() {
+	e.Drain()
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
+	for _, s := range e.Sessions() {
+		e.remove(s, errShuttingDown, false, nil)
+	}
+}

@@ -1,0 +1,139 @@
+package endpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// ReasonCancelled is the reason of the error that a cancelled call ends with.
+const ReasonCancelled = "cancelled"
+
+// An Exchange is one HTTP request and its response, or one element of a batch.
+type Exchange struct {
+	R         *http.Request
+	RequestID string    // goes into minted errors, to find the audit event by
+	Expires   time.Time // ends a stream that waits for notifications; zero never does
+
+	// Set by Accept, as far as it got.
+	Message   *wire.Message // nil for GET, DELETE and a batch
+	Batch     *wire.Node
+	Session   *Session
+	Stateless bool
+
+	ctx      context.Context
+	id       []byte
+	level    string // of a stateless request
+	draining <-chan struct{}
+	begins   *Endpoint // set if the exchange begins its session
+	parent   *Exchange
+	out      *responder
+	own      responder
+}
+
+// Init readies a zero Exchange for a request.
+func (x *Exchange) Init(w http.ResponseWriter, r *http.Request) {
+	x.R, x.ctx, x.own.w, x.out = r, r.Context(), w, &x.own
+	x.own.takesJSON, x.own.takesEvents = accepts(r.Header["Accept"])
+}
+
+// Context ends when the client cancels the request, as its era defines that.
+func (x *Exchange) Context() context.Context { return x.ctx }
+
+// ID returns the request's id, or nil.
+func (x *Exchange) ID() []byte { return x.id }
+
+// Header returns the response's header.
+func (x *Exchange) Header() http.Header { return x.out.w.Header() }
+
+// Level returns the least severe log level that the client wants, or "".
+func (x *Exchange) Level() string {
+	if x.Stateless {
+		return x.level
+	}
+	return x.Session.Level()
+}
+
+// Address returns the client's IP address, as the connection has it.
+func (x *Exchange) Address() string {
+	if host, _, err := net.SplitHostPort(x.R.RemoteAddr); err == nil {
+		return host
+	}
+	return x.R.RemoteAddr
+}
+
+// Send writes a message before the reply, and reports whether it could. Any goroutine may call it.
+func (x *Exchange) Send(m *wire.Message) bool { return x.R.Context().Err() == nil && x.out.message(m) }
+
+// Result returns a reply to the request.
+func (x *Exchange) Result(result []byte) *wire.Message { return wire.NewResult(x.id, result) }
+
+// Failure returns err as a [*wire.Error], or nil.
+func Failure(err error) *wire.Error {
+	if failure, ok := errors.AsType[*wire.Error](err); ok || err == nil {
+		return failure
+	}
+	if errors.Is(err, context.Canceled) {
+		return &wire.Error{Reason: ReasonCancelled}
+	}
+	return wire.AsError(err)
+}
+
+// Finish ends the exchange with a reply, a failure or, for what needs no
+// answer, neither. It returns the HTTP status.
+func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
+	if x.Session != nil {
+		x.Session.untrack(x)
+	}
+	status := http.StatusOK
+	switch {
+	case failure != nil && failure.Reason == ReasonCancelled && x.out.event(comment):
+		reply = nil // a cancelled request gets no response
+	case failure != nil:
+		reply = x.refusal(*failure)
+		status = cmp.Or(reply.Status, status)
+	case reply == nil && x.R.Method == http.MethodPost:
+		status = http.StatusAccepted
+	case reply == nil:
+		status = http.StatusNoContent
+	case x.Stateless && reply.Status == http.StatusBadRequest:
+		status = reply.Status
+	}
+	if x.Stateless && reply != nil && status == http.StatusOK {
+		status = cmp.Or(wire.StatelessStatus(reply.Code()), status)
+	}
+	if x.parent != nil {
+		if reply != nil && (x.id != nil || x.Message == nil || status == http.StatusBadRequest) {
+			x.out.element(reply)
+		}
+		return http.StatusOK
+	}
+	if x.begins != nil && reply != nil && reply.Result() != nil {
+		x.Header()[wire.HeaderSession] = []string{x.Session.id}
+	} else if x.begins != nil {
+		x.begins.End(x.Session)
+	}
+	if x.Session != nil {
+		defer x.Session.release()
+	}
+	return x.out.finish(status, reply)
+}
+
+func (x *Exchange) refusal(e wire.Error) *wire.Message {
+	switch {
+	case e.Reason == ReasonCancelled:
+		e.Code, e.Message = wire.CodeInvalidRequest, "the request was cancelled"
+	case e.Status == 0 && x.id == nil: // only a request can fail with 200
+		e.Status = http.StatusServiceUnavailable
+	}
+	if e.RetryAfter > 0 && e.Status != 0 && x.parent == nil {
+		x.Header().Set("Retry-After", strconv.Itoa(int((e.RetryAfter+time.Second-1)/time.Second)))
+	}
+	return e.Response(x.id, x.Stateless, x.RequestID)
+}

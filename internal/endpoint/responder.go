@@ -1,0 +1,148 @@
+package endpoint
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+const (
+	keepAliveInterval = 15 * time.Second
+	comment           = ":\n\n"
+)
+
+// transferTime is how long a client has to send or take so many bytes.
+func transferTime(bytes int) time.Duration {
+	return 30*time.Second + time.Duration(bytes)*time.Second/(64<<10)
+}
+
+// The values are shared by all responses; their capacity makes an append copy them.
+var (
+	jsonType     = []string{wire.JSON}
+	streamHeader = http.Header{"Content-Type": {wire.EventStream}, "Cache-Control": {"no-cache, no-transform"}, "X-Accel-Buffering": {"no"}}
+)
+
+type mode uint8
+
+const (
+	undecided mode = iota
+	asEvents
+	asArray
+	finished
+)
+
+// A responder writes one HTTP response. It commits to a stream only when there
+// is something to stream, so that a plain result keeps its status and is cheap.
+type responder struct {
+	w                      http.ResponseWriter
+	takesJSON, takesEvents bool
+
+	mu        sync.Mutex
+	mode      mode
+	broken    bool
+	keepAlive *time.Timer
+}
+
+// event writes whole events, and reports whether the client can still be reached.
+func (r *responder) event(events ...string) bool {
+	size := 0
+	for _, event := range events {
+		size += len(event)
+	}
+	return r.stream(size, func() {
+		for _, event := range events {
+			io.WriteString(r.w, event)
+		}
+	})
+}
+
+func (r *responder) message(m *wire.Message) bool {
+	event := m.Event()
+	defer event.Release()
+	return r.stream(len(event.B), func() { r.w.Write(event.B) })
+}
+
+func (r *responder) stream(size int, write func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.mode == undecided && r.takesEvents {
+		for name, values := range streamHeader {
+			r.w.Header()[name] = values
+		}
+		r.mode = asEvents
+	}
+	if r.mode != asEvents || r.broken {
+		return false
+	}
+	// The deadlines are best effort: an embedder's writer may have none.
+	control := http.NewResponseController(r.w)
+	_ = control.SetWriteDeadline(time.Now().Add(transferTime(size)))
+	write()
+	r.broken = control.Flush() != nil
+	_ = control.SetWriteDeadline(time.Time{})
+	r.arm()
+	return !r.broken
+}
+
+// arm schedules the comment that keeps proxies from closing a quiet response.
+func (r *responder) arm() {
+	if r.keepAlive == nil {
+		r.keepAlive = time.AfterFunc(keepAliveInterval, func() { r.event(comment) })
+	} else {
+		r.keepAlive.Reset(keepAliveInterval)
+	}
+}
+
+// element writes one response of a batch.
+func (r *responder) element(reply *wire.Message) {
+	if r.takesEvents {
+		r.message(reply)
+		return
+	}
+	separator := ","
+	if r.mode == undecided {
+		r.w.Header()["Content-Type"], r.mode, separator = jsonType, asArray, "["
+	}
+	body := reply.Bytes()
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(transferTime(len(body))))
+	io.WriteString(r.w, separator)
+	r.w.Write(body)
+}
+
+// finish writes the reply, if any, and returns the response's status.
+func (r *responder) finish(status int, reply *wire.Message) int {
+	r.mu.Lock()
+	if reply != nil && (r.mode == asEvents || status == http.StatusOK && !r.takesJSON && r.takesEvents) {
+		r.mu.Unlock()
+		r.message(reply)
+		r.mu.Lock()
+	}
+	was := r.mode
+	if r.mode = finished; r.keepAlive != nil {
+		r.keepAlive.Stop()
+	}
+	r.mu.Unlock()
+
+	switch {
+	case was == asArray:
+		io.WriteString(r.w, "]")
+		return http.StatusOK
+	case was == asEvents:
+		return http.StatusOK
+	case reply == nil:
+		r.w.WriteHeader(status)
+		return status
+	}
+	body := reply.Encode()
+	defer body.Release()
+	header := r.w.Header()
+	header["Content-Type"], header["Content-Length"] = jsonType, []string{strconv.Itoa(len(body.B))}
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(transferTime(len(body.B))))
+	r.w.WriteHeader(status)
+	r.w.Write(body.B)
+	return status
+}

@@ -1,0 +1,160 @@
+package endpoint
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+var (
+	errNoSession = wire.InvalidRequest("missing_session", "the Mcp-Session-Id header is missing; send initialize first")
+	// ErrSessionOver tells a client to begin a new session.
+	ErrSessionOver  = wire.Refusal(http.StatusNotFound, "unknown_session", "the session is over; send initialize again")
+	errSessionEnded = wire.Unavailable("session_ended", "the session ended during the call", nil)
+	errShuttingDown = wire.Unavailable("shutting_down", "the server is shutting down", nil)
+)
+
+// Sessions returns the live sessions.
+func (e *Endpoint) Sessions() []*Session {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.AppendSeq(make([]*Session, 0, len(e.sessions)), maps.Values(e.sessions))
+}
+
+// Len is the number of live sessions.
+func (e *Endpoint) Len() int {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return len(e.sessions)
+}
+
+// use returns a live session, marked as in use, or nil.
+func (e *Endpoint) use(key string) *Session {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	s := e.sessions[key]
+	if s != nil {
+		s.busy.Add(1)
+	}
+	return s
+}
+
+// resume returns the session of a session-era request.
+func (e *Endpoint) resume(id, owner string) (*Session, error) {
+	if id == "" {
+		return nil, errNoSession
+	}
+	if s := e.use(id); s != nil && s.Owner == owner && time.Since(s.issued) < maxSessionAge {
+		return s, nil
+	} else if s != nil {
+		s.busy.Add(-1)
+		return nil, ErrSessionOver
+	}
+	s := parseID(id, owner)
+	if s == nil || !e.opts.Adopt {
+		return nil, ErrSessionOver
+	}
+	return e.add(s)
+}
+
+// add enters s in the table, marked as in use, unless its equal got there first.
+func (e *Endpoint) add(s *Session) (*Session, error) {
+	entered, err := e.tryAdd(s)
+	if err != nil && e.reclaim() {
+		return e.tryAdd(s)
+	}
+	return entered, err
+}
+
+func (e *Endpoint) tryAdd(s *Session) (*Session, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch other := e.sessions[s.key]; {
+	case other != nil:
+		s = other
+	case e.ended.Contains(s.digest):
+		return nil, ErrSessionOver
+	case e.closed:
+		return nil, errShuttingDown
+	case len(e.sessions) >= e.opts.Sessions.Max:
+		return nil, tooManySessions(e.opts.Sessions)
+	case e.opts.PerOwner.Max > 0 && e.perOwner[s.Owner] >= e.opts.PerOwner.Max:
+		return nil, tooManySessions(e.opts.PerOwner)
+	default:
+		s.Attachment = e.opts.Attach(s)
+		e.sessions[s.key] = s
+		e.perOwner[s.Owner]++
+	}
+	s.busy.Add(1)
+	return s, nil
+}
+
+func tooManySessions(limit Limit) error {
+	return wire.Unavailable("too_many_sessions", fmt.Sprintf("there are %d sessions already (%s)", limit.Max, limit.Setting), nil)
+}
+
+// End ends a session for good.
+func (e *Endpoint) End(s *Session) { e.remove(s, errSessionEnded, true, nil) }
+
+// Retire is End for a session whose calls are about to fail by themselves, with a better reason.
+func (e *Endpoint) Retire(s *Session) { e.remove(s, nil, true, nil) }
+
+// remove takes s out of the table. The condition, if any, is checked while nothing can start to use s.
+func (e *Endpoint) remove(s *Session, cause error, over bool, condition func(*Session) bool) bool {
+	e.mu.Lock()
+	if e.sessions[s.key] != s || condition != nil && !condition(s) {
+		e.mu.Unlock()
+		return false
+	}
+	delete(e.sessions, s.key)
+	if e.perOwner[s.Owner]--; e.perOwner[s.Owner] == 0 {
+		delete(e.perOwner, s.Owner)
+	}
+	if over && e.opts.Adopt && !s.Stateless {
+		e.ended.Add(s.digest, struct{}{})
+	}
+	e.mu.Unlock()
+	s.close(cause)
+	s.Attachment.Close(over)
+	return true
+}
+
+// sweep ends the sessions that meet a condition, and reports whether there were any.
+func (e *Endpoint) sweep(condition func(*Session) bool) (found bool) {
+	for _, s := range e.Sessions() {
+		if condition(s) && e.remove(s, errSessionEnded, true, condition) {
+			found = true
+		}
+	}
+	return found
+}
+
+func (e *Endpoint) expire() {
+	ticker := time.NewTicker(min(max(e.opts.Idle/4, 10*time.Millisecond), 30*time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-e.draining:
+			return
+		case <-ticker.C:
+			e.sweep(func(s *Session) bool { return s.idle() > e.opts.Idle })
+		}
+	}
+}
+
+// reclaim makes room by ending the idle sessions of stateless clients, which
+// never asked for one and cannot end theirs.
+func (e *Endpoint) reclaim() bool {
+	const interval, idle = time.Second, time.Minute
+	e.mu.Lock()
+	due := time.Since(e.reclaimed) > interval
+	if due {
+		e.reclaimed = time.Now()
+	}
+	e.mu.Unlock()
+	return due && e.sweep(func(s *Session) bool { return s.Stateless && s.idle() > idle })
+}

@@ -1,0 +1,214 @@
+package hop
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// maxIdleTime is under the five seconds after which Node.js and uvicorn close
+// an idle connection. A call that meets that close could not be sent again.
+const maxIdleTime = 4 * time.Second
+
+var errHeaderTooLarge = errors.New("the response's header is too large")
+
+// direct sends plain HTTP/1.1 on the caller's own goroutine. net/http's
+// transport hands each request between three, which costs a third of a call.
+type direct struct {
+	address string
+	dial    func(ctx context.Context, network, address string) (net.Conn, error)
+
+	mu     sync.Mutex
+	idle   []*conn // oldest first
+	reaper *time.Timer
+	closed bool
+}
+
+type conn struct {
+	net.Conn
+	pool      *direct
+	in        *bufio.Reader
+	quiet     func() bool // reports that the peer has neither closed nor written
+	interrupt func()
+	allowance int // bytes left for the header; negative in a body
+	idleSince time.Time
+
+	// Of the response in progress.
+	unlink   func() bool
+	body     io.Reader
+	reusable bool
+	ended    bool
+}
+
+func newDirect(u *url.URL, opts Options) *direct {
+	return &direct{address: Address(u), dial: opts.Dial}
+}
+
+func (d *direct) send(ctx context.Context, req *Request) (*Response, error) {
+	out, err := encode(req)
+	if err != nil {
+		return nil, err
+	}
+	defer out.Release()
+	c, err := d.get(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	c.unlink = context.AfterFunc(ctx, c.interrupt)
+	// A server may refuse a request before it has all of it, so a failed write can still have an answer.
+	_, writeErr := c.Write(out.B)
+	resp, err := c.readResponse()
+	if err != nil {
+		c.Abort()
+		return nil, errors.Join(writeErr, err)
+	}
+	c.body, c.reusable, c.ended = resp.Body, !resp.Close && writeErr == nil, resp.Body == http.NoBody
+	return &Response{Status: resp.StatusCode, Header: resp.Header, Length: resp.ContentLength, Body: (*body)(c), ending: c}, nil
+}
+
+func encode(req *Request) (*wire.Buffer, error) {
+	out := wire.NewBuffer(len(req.Body) + 512)
+	b := append(append(append(out.B, req.Method...), ' '), req.URL.RequestURI()...)
+	b = append(append(b, " HTTP/1.1\r\nHost: "...), req.URL.Host...)
+	for _, h := range req.Header {
+		if !httpguts.ValidHeaderFieldName(h.Name) || !httpguts.ValidHeaderFieldValue(h.Value) {
+			return nil, fmt.Errorf("header %q cannot be sent", h.Name)
+		}
+		b = append(append(append(append(b, "\r\n"...), h.Name...), ": "...), h.Value...)
+	}
+	if req.Body != nil {
+		b = strconv.AppendInt(append(b, "\r\nContent-Length: "...), int64(len(req.Body)), 10)
+	}
+	out.B = append(append(b, "\r\n\r\n"...), req.Body...)
+	return out, nil
+}
+
+func (c *conn) readResponse() (*http.Response, error) {
+	c.allowance = maxHeaderBytes
+	for {
+		resp, err := http.ReadResponse(c.in, nil)
+		if err != nil || resp.StatusCode >= http.StatusOK {
+			c.allowance = -1
+			return resp, err
+		}
+	}
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.allowance == 0 {
+		return 0, errHeaderTooLarge
+	}
+	n, err := c.Conn.Read(p)
+	if c.allowance > 0 {
+		c.allowance = max(c.allowance-n, 0)
+	}
+	return n, err
+}
+
+func (c *conn) Abort() {
+	c.unlink()
+	c.Close()
+}
+
+func (c *conn) Finish() {
+	if !c.unlink() || !c.reusable {
+		c.Close()
+		return
+	}
+	if c.ended {
+		c.pool.put(c)
+		return
+	}
+	go func() {
+		if c.SetDeadline(time.Now().Add(drainTime)) == nil && drained(c.body) && c.SetDeadline(time.Time{}) == nil {
+			c.pool.put(c)
+		} else {
+			c.Close()
+		}
+	}()
+}
+
+// body is the response body of a conn, and notes when it has ended.
+type body conn
+
+func (b *body) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	b.ended = errors.Is(err, io.EOF)
+	return n, err
+}
+
+func (d *direct) get(ctx context.Context) (*conn, error) {
+	for c := d.pop(); c != nil; c = d.pop() {
+		if c.in.Buffered() == 0 && c.quiet() {
+			return c, nil
+		}
+		c.Close()
+	}
+	raw, err := d.dial(ctx, "tcp", d.address)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: raw, pool: d, quiet: peeker(raw), interrupt: func() { raw.Close() }}
+	c.in = bufio.NewReaderSize(c, 2<<10) // every idle stream holds one; large reads bypass it
+	return c, nil
+}
+
+func (d *direct) pop() *conn {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	last := len(d.idle) - 1
+	if last < 0 {
+		return nil
+	}
+	c := d.idle[last]
+	d.idle[last], d.idle = nil, d.idle[:last]
+	return c
+}
+
+func (d *direct) put(c *conn) {
+	c.idleSince, c.body, c.unlink = time.Now(), nil, nil
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed || len(d.idle) == maxIdleConns {
+		c.Close()
+		return
+	}
+	if d.idle = append(d.idle, c); d.reaper == nil {
+		d.reaper = time.AfterFunc(maxIdleTime, d.reap)
+	}
+}
+
+func (d *direct) reap() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	old := 0
+	for ; old < len(d.idle) && (d.closed || time.Since(d.idle[old].idleSince) >= maxIdleTime); old++ {
+		d.idle[old].Close()
+	}
+	if d.reaper != nil {
+		d.reaper.Stop()
+	}
+	if d.idle, d.reaper = slices.Delete(d.idle, 0, old), nil; len(d.idle) > 0 {
+		d.reaper = time.AfterFunc(maxIdleTime-time.Since(d.idle[0].idleSince), d.reap)
+	}
+}
+
+func (d *direct) close() {
+	d.mu.Lock()
+	d.closed = true
+	d.mu.Unlock()
+	d.reap()
+}

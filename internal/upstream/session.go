@@ -1,0 +1,177 @@
+package upstream
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// farewellTime bounds a message that nobody waits for, such as a cancellation.
+const farewellTime = 5 * time.Second
+
+var errClosed = errors.New("the session was closed")
+
+// A Session is a conversation with an upstream. In the stateless era the
+// upstream knows nothing of it, and its calls go to any replica.
+type Session struct {
+	Server Server
+
+	up        *Upstream
+	replica   *replica
+	hello     Hello
+	transport transport
+	id        string // the upstream's; empty if it gave none
+
+	ctx       context.Context // its lifetime
+	end       context.CancelCauseFunc
+	closeOnce sync.Once
+
+	mu     sync.Mutex
+	calls  map[string]*Call   // by the id on the wire
+	tokens map[string]*Call   // by the progress token on the wire
+	asks   map[string][]*Call // the upstream's open requests, and the calls that each holds up
+}
+
+// A transport carries a session's messages.
+type transport interface {
+	// call sends a request and returns its response.
+	call(ctx context.Context, r *replica, c *Call) (*wire.Message, error)
+	// send sends a notification or a response.
+	send(ctx context.Context, m *wire.Message) error
+	// attend starts to receive the messages that belong to no call.
+	attend(ctx context.Context)
+	// close lets go of the session, and tells the upstream if it is over.
+	close(over bool)
+}
+
+func (u *Upstream) newSession(r *replica, hello Hello) *Session {
+	s := &Session{up: u, replica: r, hello: hello.withDefaults(), calls: map[string]*Call{}}
+	s.ctx, s.end = context.WithCancelCause(u.ctx)
+	s.transport = streamable{s}
+	return s
+}
+
+// A Handle names a session, so that another process can use it. It holds no credential.
+type Handle struct {
+	Replica string `json:"replica"`
+	ID      string `json:"id,omitzero"`
+	Version string `json:"version"`
+}
+
+// Handle returns the session's name.
+func (s *Session) Handle() Handle { return Handle{s.replica.key, s.id, s.Server.Version} }
+
+// Borrow returns the session that h names, without a handshake or a stream of
+// its own. The borrower ends its use with Detach.
+func (u *Upstream) Borrow(h Handle, hello Hello) (*Session, error) {
+	r := u.current.Load().replica(h.Replica)
+	if r == nil || dialect(r.dialect.Load()) == legacySSE {
+		return nil, u.sessionLost()
+	}
+	hello.Shared = true
+	s := u.newSession(r, hello)
+	s.id, s.Server.Version = h.ID, h.Version
+	return s, nil
+}
+
+func (s *Session) overHTTP() bool {
+	_, ok := s.transport.(streamable)
+	return ok
+}
+
+func (s *Session) sessionless() bool {
+	return s.overHTTP() && s.id == "" && s.Server.Version == wire.VersionSession
+}
+
+// Context ends when the session is closed or lost.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Lost reports whether the session ended other than by Close or Detach.
+func (s *Session) Lost() bool {
+	return s.ctx.Err() != nil && s.up.ctx.Err() == nil && !errors.Is(context.Cause(s.ctx), errClosed)
+}
+
+// Close ends the session and tells the upstream, without waiting for it.
+func (s *Session) Close() { s.release(true) }
+
+// Detach lets go of the session but leaves it alive upstream.
+func (s *Session) Detach() { s.release(false) }
+
+func (s *Session) release(over bool) {
+	s.closeOnce.Do(func() {
+		s.end(errClosed)
+		s.transport.close(over)
+	})
+}
+
+// lose ends a session that the upstream no longer serves.
+func (s *Session) lose() error {
+	err := s.up.sessionLost()
+	s.end(err)
+	return err
+}
+
+func (s *Session) caller() *authn.Principal {
+	if s.hello.Caller == nil {
+		return nil
+	}
+	return s.hello.Caller()
+}
+
+var (
+	// ownPrefix keeps fold's ids apart from a client's, and from those of another fold in front.
+	ownPrefix = `"fold-` + rand.Text()[:8] + "-"
+	lastID    atomic.Uint64
+)
+
+func newID() []byte {
+	id := append(make([]byte, 0, 32), ownPrefix...)
+	return append(strconv.AppendUint(id, lastID.Add(1), 10), '"')
+}
+
+// NewRequest returns a request of fold's own.
+func (s *Session) NewRequest(method string, params []byte) *wire.Message {
+	return wire.NewRequest(newID(), method, params)
+}
+
+// Ask makes a request of fold's own. An error from the upstream is a message, as with Call.
+func (s *Session) Ask(ctx context.Context, method string, params []byte) (*wire.Message, error) {
+	return s.Call(ctx, &Call{Message: s.NewRequest(method, params), Caller: s.caller()})
+}
+
+// Send delivers a notification, or the answer to a request of the upstream's.
+func (s *Session) Send(ctx context.Context, m *wire.Message) error {
+	if m.IsResponse() {
+		s.resolve(m.ID())
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, s.up.Config().Timeouts.RequestMs.Duration(), s.up.timeout("timeouts.requestMs"))
+	defer cancel()
+	return s.transport.send(ctx, m)
+}
+
+// Refuse answers a request of the upstream's with an error.
+func (s *Session) Refuse(request *wire.Message, why *wire.Error) {
+	s.tell(why.Response(request.ID(), false, ""))
+}
+
+// Answer answers a request of the upstream's with a result.
+func (s *Session) Answer(request *wire.Message, result []byte) {
+	s.tell(wire.NewResult(request.ID(), result))
+}
+
+// tell is Send for a message whose delivery nobody waits for. It blocks, so an
+// upstream that floods fold with requests only slows its own stream.
+func (s *Session) tell(m *wire.Message) {
+	ctx, cancel := context.WithTimeout(s.up.ctx, farewellTime)
+	defer cancel()
+	if err := s.Send(ctx, m); err != nil {
+		s.up.log.Debug("message not delivered", "method", m.Method, "error", err)
+	}
+}

@@ -1,0 +1,67 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+
+	"github.com/foldmcp/fold/internal/hop"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// ssePipe is the HTTP+SSE transport of 2024-11-05: one stream brings all the
+// server's messages, and its first event says where to post the client's.
+type ssePipe struct {
+	session *Session
+	stream  *hop.Response
+	events  *wire.Events
+	target  *url.URL
+}
+
+func dialSSE(ctx context.Context, s *Session) (Pipe, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.up.Config().Timeouts.ConnectMs.Duration())
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
+
+	stream, err := s.get(s.ctx, s.replica, s.caller(), "")
+	if err != nil {
+		return nil, s.up.broken(s.ctx, err)
+	}
+	p := &ssePipe{session: s, stream: stream, events: wire.NewEvents(stream.Body, s.up.opts.MaxResultBytes)}
+	event, err := p.events.Next()
+	if err != nil || event.Name != "endpoint" {
+		stream.Abort()
+		return nil, s.up.fail(ReasonBadResponse, "named no endpoint on its event stream", err)
+	}
+	if p.target, err = hop.Resolve(stream.URL, string(event.Data.B)); err != nil {
+		stream.Abort()
+		return nil, s.up.fail(ReasonRefused, "named an endpoint on another origin", nil)
+	}
+	return p, nil
+}
+
+func (p *ssePipe) Send(ctx context.Context, m *wire.Message) error {
+	err := p.session.deliver(ctx, p.target, &Call{Message: m, Caller: p.session.caller()})
+	if status, _ := errors.AsType[statusError](err); status == http.StatusNotFound {
+		p.Close()
+		return ErrPipeGone
+	}
+	return err
+}
+
+func (p *ssePipe) Receive() (*wire.Message, error) {
+	for {
+		event, err := p.events.Next()
+		if err != nil {
+			p.stream.Abort()
+			return nil, err
+		}
+		if m, err := wire.ParseIn(event.Data); err == nil && event.Name == "" {
+			return m, nil
+		}
+	}
+}
+
+// Close ends the session's context, and with it the stream.
+func (p *ssePipe) Close() { _ = p.session.lose() }
