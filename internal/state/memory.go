@@ -46,7 +46,7 @@ func (m *Memory) Used(_ context.Context, key Key) (int64, error) {
 func (m *Memory) Claim(_ context.Context, key string, ttl time.Duration) (bool, error) {
 	sum := sha256.Sum256([]byte(key))
 	at := address{key: string(sum[:])}
-	first, err := m.claims.put(at, nil, ttl, false)
+	_, first, err := m.claims.swap(at, nil, []byte{}, ttl)
 	if first && m.disk != nil {
 		if err := m.disk.save(); err != nil {
 			m.claims.delete(at) // the caller is refused, and may try again
@@ -58,8 +58,17 @@ func (m *Memory) Claim(_ context.Context, key string, ttl time.Duration) (bool, 
 
 // Put implements [Store].
 func (m *Memory) Put(_ context.Context, bucket, key string, value []byte, ttl time.Duration) error {
-	_, err := m.records.put(address{bucket, key}, value, ttl, true)
-	return err
+	return m.records.put(address{bucket, key}, value, ttl)
+}
+
+// Swap implements [Store].
+func (m *Memory) Swap(_ context.Context, bucket, key string, old, next []byte, ttl time.Duration) ([]byte, bool, error) {
+	return m.records.swap(address{bucket, key}, old, next, ttl)
+}
+
+// Touch implements [Store].
+func (m *Memory) Touch(_ context.Context, bucket string, ttl time.Duration) error {
+	return m.records.extend(bucket, ttl)
 }
 
 // Get implements [Store].

@@ -1,5 +1,5 @@
 // Package state holds what outlives a request and a reload: the counters behind
-// rate limits and budgets, single-use claims, and small records with a lifetime.
+// rate limits and budgets, single-use claims, and records with a lifetime.
 //
 // [NewMemory] makes a [Store] for one process, and [Open] one that also
 // survives a restart. Package statetest is the contract that every Store meets.
@@ -8,6 +8,7 @@ package state
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -26,6 +27,12 @@ type Store interface {
 
 	// Put keeps a copy of value for ttl, in place of any earlier value.
 	Put(ctx context.Context, bucket, key string, value []byte, ttl time.Duration) error
+	// Swap is a Put of next that happens only if the record holds old. A nil old
+	// stands for no record, and a nil next deletes. It returns what the record
+	// holds afterwards: nil if there is none, and never nil if there is one.
+	Swap(ctx context.Context, bucket, key string, old, next []byte, ttl time.Duration) (current []byte, swapped bool, err error)
+	// Touch makes each of a bucket's records last for at least ttl from now.
+	Touch(ctx context.Context, bucket string, ttl time.Duration) error
 	// Get returns one record. The caller owns the value.
 	Get(ctx context.Context, bucket, key string) (value []byte, ok bool, err error)
 	// List returns a bucket's records by key. The caller owns them.
@@ -37,15 +44,32 @@ type Store interface {
 	Close() error
 }
 
-// MaxBucketRecords is how many records one bucket holds.
-const MaxBucketRecords = 10_000
+const (
+	// MaxBucketRecords is how many records one bucket holds.
+	MaxBucketRecords = 10_000
+	// MaxRecordBytes is the size of the largest value.
+	MaxRecordBytes = 8 << 20
+)
 
 var (
 	// ErrFull is wrapped by the error of a Put or Claim that would pass a cap.
 	ErrFull = errors.New("the state store is full")
 	// ErrLifetime is the error of a Put or Claim whose ttl is not positive.
 	ErrLifetime = errors.New("a lifetime must be positive")
+	// ErrUnavailable is wrapped by the error of a store that is cut off from its data.
+	ErrUnavailable = errors.New("the state store is unavailable")
 )
+
+// CheckRecord returns the error with which every store refuses such a record, if any.
+func CheckRecord(value []byte, ttl time.Duration) error {
+	switch {
+	case ttl <= 0:
+		return ErrLifetime
+	case len(value) > MaxRecordBytes:
+		return fmt.Errorf("%w: at most %d bytes in one record", ErrFull, MaxRecordBytes)
+	}
+	return nil
+}
 
 // A Key names a counter. The limit is no part of it, so a count survives a change of limit.
 type Key struct {

@@ -45,41 +45,84 @@ func (t *table) lock() {
 	}
 }
 
-// put stores a record, unless there is one already and replace is false.
-func (t *table) put(at address, value []byte, ttl time.Duration, replace bool) (stored bool, err error) {
-	if ttl <= 0 {
-		return false, ErrLifetime
-	}
-	// Rounded up: a claim must not end early.
-	expires := time.Now().Add(ttl).Add(time.Millisecond - 1).UnixMilli()
-	r := &record{address: at, value: bytes.Clone(value), expires: expires}
+// expiry rounds up: a claim must not end early.
+func expiry(ttl time.Duration) int64 {
+	return time.Now().Add(ttl).Add(time.Millisecond - 1).UnixMilli()
+}
 
+func (t *table) put(at address, value []byte, ttl time.Duration) error {
+	if err := CheckRecord(value, ttl); err != nil {
+		return err
+	}
+	r := &record{address: at, value: bytes.Clone(value), expires: expiry(ttl)}
 	t.lock()
 	defer t.mu.Unlock()
+	return t.admit(r)
+}
+
+func (t *table) swap(at address, old, next []byte, ttl time.Duration) (current []byte, swapped bool, err error) {
+	if err := CheckRecord(next, ttl); next != nil && err != nil {
+		return nil, false, err
+	}
+	t.lock()
+	defer t.mu.Unlock()
+	switch r := t.buckets[at.bucket][at.key]; {
+	case r == nil && old != nil:
+		return nil, false, nil
+	case r != nil && (old == nil || !bytes.Equal(r.value, old)):
+		return append([]byte{}, r.value...), false, nil
+	case next == nil:
+		t.remove(at)
+		t.touch(at)
+		return nil, true, nil
+	}
+	if err := t.admit(&record{address: at, value: bytes.Clone(next), expires: expiry(ttl)}); err != nil {
+		return nil, false, err
+	}
+	return next, true, nil
+}
+
+// admit stores a record if the caps allow it.
+func (t *table) admit(r *record) error {
 	growth := r.size()
-	switch old := t.buckets[at.bucket][at.key]; {
-	case old != nil && !replace:
-		return false, nil
+	switch old := t.buckets[r.bucket][r.key]; {
 	case old != nil:
 		growth -= old.size()
 	case len(t.byExpiry) >= t.max.records:
-		return false, fmt.Errorf("%w: at most %d entries", ErrFull, t.max.records)
-	case len(t.buckets[at.bucket]) >= t.max.perBucket:
-		return false, fmt.Errorf("%w: at most %d records in one bucket", ErrFull, t.max.perBucket)
+		return fmt.Errorf("%w: at most %d entries", ErrFull, t.max.records)
+	case len(t.buckets[r.bucket]) >= t.max.perBucket:
+		return fmt.Errorf("%w: at most %d records in one bucket", ErrFull, t.max.perBucket)
 	}
 	if t.bytes+growth > t.max.bytes {
-		return false, fmt.Errorf("%w: at most %d bytes of records", ErrFull, t.max.bytes)
+		return fmt.Errorf("%w: at most %d bytes of records", ErrFull, t.max.bytes)
 	}
 	t.insert(r)
-	t.touch(at)
-	return true, nil
+	t.touch(r.address)
+	return nil
+}
+
+func (t *table) extend(bucket string, ttl time.Duration) error {
+	if ttl <= 0 {
+		return ErrLifetime
+	}
+	expires := expiry(ttl)
+	t.lock()
+	defer t.mu.Unlock()
+	for _, r := range t.buckets[bucket] {
+		if r.expires < expires {
+			r.expires = expires
+			heap.Fix(&t.byExpiry, r.place)
+			t.touch(r.address)
+		}
+	}
+	return nil
 }
 
 func (t *table) get(at address) ([]byte, bool) {
 	t.lock()
 	defer t.mu.Unlock()
 	if r := t.buckets[at.bucket][at.key]; r != nil {
-		return bytes.Clone(r.value), true
+		return append([]byte{}, r.value...), true
 	}
 	return nil, false
 }
@@ -89,7 +132,7 @@ func (t *table) list(bucket string) map[string][]byte {
 	defer t.mu.Unlock()
 	out := make(map[string][]byte, len(t.buckets[bucket]))
 	for key, r := range t.buckets[bucket] {
-		out[key] = bytes.Clone(r.value)
+		out[key] = append([]byte{}, r.value...)
 	}
 	return out
 }

@@ -1,0 +1,173 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+const (
+	gatherTime = 500 * time.Millisecond
+	maxServing = 10_000 // handlers of requests that run at once
+)
+
+// failures are the errors that a failure frame can name. The order is part of the format.
+var failures = []error{ErrDown, ErrBusy, ErrUnhandled, ErrTooLarge}
+
+// A call is a Request or a Gather that waits.
+type call struct {
+	waiting map[string]bool
+	replies map[string][]byte
+	err     error // why some peer gave no reply
+	gather  bool
+	done    chan struct{}
+}
+
+type servedCall struct {
+	from string
+	call uint64
+}
+
+// settle stops waiting for one peer.
+func (c *call) settle(id string, reply []byte, err error) {
+	if !c.waiting[id] {
+		return
+	}
+	switch {
+	case len(reply) > 0:
+		c.replies[id] = reply
+	case c.gather && (errors.Is(err, ErrGone) || errors.Is(err, ErrUnhandled)):
+		// Such a peer has nothing to add.
+	case err != nil:
+		c.err = err
+	}
+	if delete(c.waiting, id); len(c.waiting) == 0 {
+		close(c.done)
+	}
+}
+
+// Request asks one instance and waits for its reply, for as long as ctx lasts
+// and both that instance and the transport do. The reply arrives after whatever
+// the handler sent before it returned. After an error the handler may have run.
+func (b *Bus) Request(ctx context.Context, to, kind string, payload []byte) ([]byte, error) {
+	replies, err := b.ask(ctx, to, kind, payload, false)
+	return replies[to], err
+}
+
+// Gather asks every other instance, and returns the replies that are not empty,
+// by id. It waits at most 500 ms, and reports whether every live instance replied.
+func (b *Bus) Gather(ctx context.Context, kind string, payload []byte) (replies map[string][]byte, complete bool) {
+	ctx, cancel := context.WithTimeout(ctx, gatherTime)
+	defer cancel()
+	replies, err := b.ask(ctx, everyone, kind, payload, true)
+	return replies, err == nil
+}
+
+func (b *Bus) ask(ctx context.Context, to, kind string, payload []byte, gather bool) (map[string][]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := &call{waiting: map[string]bool{}, replies: map[string][]byte{}, gather: gather, done: make(chan struct{})}
+	switch {
+	case !b.subscribed || b.closed:
+		return nil, ErrDown
+	case gather && len(b.peers) == 0:
+		return nil, nil
+	case gather:
+		for id := range b.peers {
+			c.waiting[id] = true
+		}
+	case to != b.id && b.peers[to] == nil:
+		return nil, ErrGone
+	default:
+		c.waiting[to] = true
+	}
+	b.lastCall++
+	id := b.lastCall
+	if err := b.enqueue(to, frame{typ: question, call: id, kind: kind, payload: payload}); err != nil {
+		return nil, err
+	}
+	b.calls[id] = c
+
+	b.mu.Unlock()
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+
+	delete(b.calls, id)
+	if len(c.waiting) > 0 {
+		c.err = ctx.Err()
+	}
+	if c.err != nil {
+		b.signal(to, frame{typ: withdrawal, call: id})
+	}
+	return c.replies, c.err
+}
+
+// answered takes in an answer or a failure. The caller holds b.mu.
+func (b *Bus) answered(from string, f frame) {
+	switch c := b.calls[f.call]; {
+	case c == nil:
+	case f.typ == answer:
+		c.settle(from, f.payload, nil)
+	case len(f.payload) == 1 && int(f.payload[0]) < len(failures):
+		c.settle(from, nil, failures[f.payload[0]])
+	default:
+		c.settle(from, nil, ErrDown)
+	}
+}
+
+// serve starts the handler of a question. The caller holds b.mu.
+func (b *Bus) serve(from string, f frame) {
+	fail := func(err error) {
+		b.signal(from, frame{typ: failure, call: f.call, payload: []byte{byte(slices.Index(failures, err))}})
+	}
+	h, key := b.handlers[f.kind], servedCall{from, f.call}
+	switch {
+	case h == nil:
+		fail(ErrUnhandled)
+		return
+	case len(b.serving) >= maxServing:
+		fail(ErrBusy)
+		return
+	}
+	ctx, cancel := context.WithCancel(b.ctx)
+	b.serving[key] = cancel
+	b.work.Go(func() {
+		defer cancel()
+		reply := h(ctx, from, f.payload)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.serving, key)
+		if ctx.Err() != nil {
+			fail(ErrDown) // a handler that was cut short has no reply to trust
+		} else if err := b.enqueue(from, frame{typ: answer, call: f.call, payload: reply}); err != nil {
+			fail(err)
+		}
+	})
+}
+
+// abandon ends the calls to and from one peer. The caller holds b.mu.
+func (b *Bus) abandon(id string, err error) {
+	for _, c := range b.calls {
+		c.settle(id, nil, err)
+	}
+	for key, cancel := range b.serving {
+		if key.from == id {
+			cancel()
+		}
+	}
+}
+
+func (b *Bus) abandonAll() {
+	for _, c := range b.calls {
+		for id := range c.waiting {
+			c.settle(id, nil, ErrDown)
+		}
+	}
+	for _, cancel := range b.serving {
+		cancel()
+	}
+}

@@ -1,0 +1,63 @@
+package bus
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+)
+
+// Loopback is the [Transport] of buses in one process. It runs no goroutine.
+type Loopback struct {
+	mu          sync.Mutex
+	down        bool
+	subscribers map[*subscriber]bool
+}
+
+type subscriber struct {
+	channels []string
+	receive  func([]byte)
+	link     func(bool)
+}
+
+// NewLoopback returns a transport that is up.
+func NewLoopback() *Loopback { return &Loopback{subscribers: map[*subscriber]bool{}} }
+
+// Publish implements [Transport].
+func (l *Loopback) Publish(_ context.Context, channel string, payload []byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.down {
+		return ErrDown
+	}
+	for s := range l.subscribers {
+		if slices.Contains(s.channels, channel) {
+			s.receive(bytes.Clone(payload))
+		}
+	}
+	return nil
+}
+
+// Subscribe implements [Transport].
+func (l *Loopback) Subscribe(channels []string, receive func([]byte), link func(bool)) (stop func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := &subscriber{channels, receive, link}
+	l.subscribers[s] = true
+	link(!l.down)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.subscribers, s)
+	}
+}
+
+// SetDown starts or ends an outage.
+func (l *Loopback) SetDown(down bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.down = down
+	for s := range l.subscribers {
+		s.link(!down)
+	}
+}

@@ -1,0 +1,103 @@
+package bus
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	everyone = "all" // the channel that every instance hears; each also hears its id
+	// Large frames leave room in the queue, so that they cannot crowd out small ones.
+	maxQueued      = 72 << 20
+	maxQueuedLarge = 64 << 20
+	packetSize     = 64 << 10 // up to which neighbouring frames share a packet
+	flushTime      = 400 * time.Millisecond
+)
+
+type packet struct {
+	channel string
+	data    []byte
+}
+
+// enqueue queues a frame, if there is room. The caller holds b.mu.
+func (b *Bus) enqueue(to string, f frame) error {
+	size := len(f.payload)
+	switch {
+	case size > MaxPayload:
+		return ErrTooLarge
+	case !b.subscribed || b.closed:
+		return ErrDown
+	case b.queued+size > maxQueued, size > packetSize && b.queued+size > maxQueuedLarge:
+		return ErrBusy
+	}
+	b.signal(to, f)
+	return nil
+}
+
+// signal queues one of the bus's own small frames, which a full queue must not
+// stop. The caller holds b.mu.
+func (b *Bus) signal(to string, f frame) {
+	if !b.subscribed || b.closed {
+		return
+	}
+	f.toAll = to == everyone
+	if n := len(b.queue); n == 0 || b.queue[n-1].channel != to || len(b.queue[n-1].data)+len(f.payload) > packetSize {
+		b.queue = append(b.queue, packet{to, appendHeader(nil, b.id, b.epoch)})
+		b.queued += headerLen
+	}
+	last := &b.queue[len(b.queue)-1]
+	b.queued -= len(last.data)
+	last.data = f.appendTo(last.data)
+	b.queued += len(last.data)
+	nudge(b.wake)
+}
+
+// publish sends the queue in order, until the bus is closed and the queue is empty.
+func (b *Bus) publish() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	b.work.Go(func() {
+		<-b.ctx.Done()
+		select {
+		case <-ctx.Done():
+		case <-time.After(flushTime):
+			cancel()
+		}
+	})
+	for {
+		p, closed := b.dequeue()
+		switch {
+		case p.data != nil:
+			if err := b.transport.Publish(ctx, p.channel, p.data); err != nil {
+				b.mu.Lock()
+				b.lose(err)
+				b.mu.Unlock()
+			}
+		case closed:
+			return
+		default:
+			<-b.wake
+		}
+	}
+}
+
+func (b *Bus) dequeue() (p packet, closed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.queue) > 0 {
+		p, b.queue[0] = b.queue[0], packet{}
+		b.queue = b.queue[1:]
+		b.queued -= len(p.data)
+	}
+	return p, b.closed
+}
+
+// lose starts a new epoch, as messages may have been lost. The caller holds b.mu.
+func (b *Bus) lose(cause error) {
+	if b.up {
+		b.log.Debug("bus: messages may have been lost", "error", cause)
+	}
+	b.epoch++
+	b.up, b.unechoed, b.queue, b.queued = false, 0, nil, 0
+	b.abandonAll()
+}
