@@ -5,6 +5,7 @@ set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
 tools=$(cd "$here/../.." && pwd)/.tools
+apt=$tools/apt
 conda_packages="nodejs=22 mcp=1.28 golangci-lint=2.12 redis-server kubernetes-server etcd kubernetes-client"
 conformance_server=github.com/modelcontextprotocol/go-sdk/conformance/everything-server@v1.8.0
 
@@ -41,7 +42,7 @@ install_go() {
 	mv "$tools/bin/everything-server" "$tools/bin/conformance-server"
 }
 
-# conda-forge's prometheus has no promtool. Package lists of its own let apt run without root.
+# conda-forge's prometheus has no promtool.
 install_promtool() {
 	if command -v promtool >/dev/null && [ "$(command -v promtool)" != "$tools/bin/promtool" ]; then
 		ln -sf "$(command -v promtool)" "$tools/bin/promtool"
@@ -51,19 +52,44 @@ install_promtool() {
 		echo "promtool is not on PATH, and there is no apt-get to fetch it. It comes with Prometheus." >&2
 		exit 1
 	fi
-	apt=$tools/apt
-	rm -rf "$apt" "$tools/bin/promtool"
-	mkdir -p "$apt/lists/partial"
-	set -- -qq -o Dir::State::Lists="$apt/lists" -o Dir::Cache="$apt"
-	apt-get "$@" update
+	rm -f "$tools/bin/promtool"
+	apt_update
 	# Releases after Debian 12 have it in a package of its own.
 	package=prometheus
-	if apt-cache "$@" show promtool 2>/dev/null | grep -q '^Package:'; then
+	if private_apt apt-cache show promtool 2>/dev/null | grep -q '^Package:'; then
 		package=promtool
 	fi
-	(cd "$apt" && apt-get "$@" download $package && dpkg-deb -x ./*.deb unpacked)
+	apt_unpack "$apt/unpacked" $package
 	mv "$apt/unpacked/usr/bin/promtool" "$tools/bin/"
 	rm -rf "$apt"
+}
+
+# Unpacked rather than installed, so that no system service starts. The test runs a daemon of its own.
+install_docker() {
+	rm -rf "$tools/docker"
+	apt_update
+	apt_unpack "$tools/docker" docker.io containerd runc libdevmapper1.02.1
+	rm -rf "$apt"
+}
+
+# Package lists of its own let apt run without root.
+private_apt() {
+	program=$1
+	shift
+	"$program" -qq -o Dir::State::Lists="$apt/lists" -o Dir::Cache="$apt" "$@"
+}
+
+apt_update() {
+	rm -rf "$apt"
+	mkdir -p "$apt/lists/partial"
+	private_apt apt-get update
+}
+
+# apt_unpack DIR PACKAGE...
+apt_unpack() {
+	into=$1
+	shift
+	(cd "$apt" && private_apt apt-get download "$@" && for deb in ./*.deb; do dpkg-deb -x "$deb" "$into"; done)
 }
 
 mkdir -p "$tools/bin"
@@ -72,3 +98,7 @@ step conda "$tools $conda_packages" "$tools/env/bin/node"
 step npm "$(cat "$here/package.json" "$here/package-lock.json" | cksum)" "$tools/node_modules"
 step go "$conformance_server" "$tools/bin/conformance-server"
 step promtool any "$tools/bin/promtool"
+# Only root can start a daemon. Elsewhere the Docker test skips.
+if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! command -v dockerd >/dev/null; then
+	step docker any "$tools/docker/usr/sbin/dockerd"
+fi

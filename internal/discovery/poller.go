@@ -67,7 +67,7 @@ type Poller struct {
 // New returns a poller for a valid section. It sends nothing yet.
 func New(cfg config.Discovery, opts Options) (*Poller, error) {
 	cfg = *(&config.Config{Discovery: &cfg}).WithDefaults().Discovery
-	interval := time.Duration(cfg.IntervalMs) * time.Millisecond
+	interval := cfg.IntervalMs.Duration()
 	src, err := newSource(cfg, interval, opts.Lookup)
 	if err != nil {
 		return nil, err

@@ -16,14 +16,15 @@ import (
 )
 
 const (
-	maxDocumentBytes = 16 << 20
+	// MaxDocumentBytes is the largest document that a gateway reads.
+	MaxDocumentBytes = 16 << 20
 	// maxWait stays under the idle time-out of the usual load balancers.
 	maxWait = 50 * time.Second
 	// fetchTimeout comes on top of the time that the source may hold a request.
 	fetchTimeout = 10 * time.Second
 )
 
-var errTooLarge = fmt.Errorf("the document at discovery.url is larger than %d MiB", maxDocumentBytes>>20)
+var errTooLarge = fmt.Errorf("the document at discovery.url is larger than %d MiB", MaxDocumentBytes>>20)
 
 // source is the HTTP side of a poller.
 type source struct {
@@ -104,14 +105,14 @@ func (s *source) fetch(ctx context.Context, hold bool) (answer, error) {
 }
 
 func readDocument(resp *http.Response) ([]byte, error) {
-	if resp.ContentLength > maxDocumentBytes {
+	if resp.ContentLength > MaxDocumentBytes {
 		return nil, errTooLarge
 	}
-	document, err := io.ReadAll(io.LimitReader(resp.Body, maxDocumentBytes+1))
+	document, err := io.ReadAll(io.LimitReader(resp.Body, MaxDocumentBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("reading the document: %w", err)
 	}
-	if len(document) > maxDocumentBytes {
+	if len(document) > MaxDocumentBytes {
 		return nil, errTooLarge
 	}
 	return document, nil

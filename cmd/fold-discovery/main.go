@@ -1,0 +1,166 @@
+// Command fold-discovery finds MCP servers and serves the document that a gateway's discovery.url polls.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/process"
+	"github.com/foldmcp/fold/internal/registry"
+	"github.com/foldmcp/fold/internal/registry/setup"
+)
+
+const usage = `Usage: fold-discovery [flags]
+
+Finds MCP servers and serves the document that a gateway's discovery.url polls.
+It lists labelled Kubernetes Services or, with --config, the sources in that file.`
+
+func main() { os.Exit(command.Run("fold-discovery", run)) }
+
+type settings struct {
+	setup.Flags
+	host                      string
+	port                      int
+	bearerEnv, adminBearerEnv string
+	once                      bool
+}
+
+func (s *settings) declare(f *command.Flags) {
+	f.StringVar(&s.host, "host", "0.0.0.0", "the `address` to listen on")
+	f.IntVar(&s.port, "port", 8090, "the `port` to listen on")
+	f.StringVar(&s.bearerEnv, "bearer-env", "", "the `variable` with the token that the document and /status need")
+	f.BoolVar(&s.once, "once", false, "print the document, and on stderr what was left out, then exit")
+
+	f.StringVar(&s.Namespace, "namespace", "", "list only this Kubernetes `namespace`")
+	f.StringVar(&s.Selector, "selector", "fold.run/upstream=true", "the label `selector` for Services")
+	f.DurationVar(&s.Interval, "interval", 15*time.Second, "the `time` between lists; with --config, refresh_interval_s unless this is set")
+	f.BoolVar(&s.Watch, "watch", false, "list as soon as Kubernetes reports a change; needs the watch right")
+	f.StringVar(&s.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS `domain`")
+	f.StringVar(&s.Kube.API, "kube-api", "", "the API server's `URL` (default in-cluster)")
+	f.StringVar(&s.Kube.TokenFile, "token-file", "", "the `file` with the API token (default the service account's)")
+	f.StringVar(&s.Kube.CAFile, "ca-file", "", "the `file` with the API server's CA (default the service account's)")
+
+	f.StringSliceVar(&s.Strategies, "allow-auth-strategies", nil, "credential `strategies` that an entry may use (default none)")
+	f.StringSliceVar(&s.SecretRefs, "allow-secret-refs", nil, "gateway `variables` that an entry may name (default none)")
+	f.StringSliceVar(&s.CredentialHosts, "allow-credential-hosts", nil, "`hosts` or *.suffix that may receive a credential (default none)")
+	f.StringSliceVar(&s.URLHosts, "allow-url-hosts", nil, "loopback, IP addresses and other namespaces' `hosts` that a Service may name")
+	f.BoolVar(&s.Unprefixed, "allow-unprefixed-ids", false, "do not prefix ids with their Kubernetes namespace; for single-tenant clusters")
+	f.StringSliceVar(&s.ReservedIDs, "reserved-ids", nil, "`ids` and namespaces that nothing may claim")
+	f.StringVar(&s.GatewayConfig, "gateway-config", "", "reserve those of the static upstreams in this gateway `file`")
+	f.IntVar(&s.MinHealthInterval, "min-health-interval-ms", 1000, "the `floor` for an entry's healthCheck.intervalMs")
+
+	f.StringVar(&s.Config, "config", "", "a YAML `file` of sources: docker, kubernetes, filesystem, entrypoint, services")
+	f.StringVar(&s.adminBearerEnv, "admin-bearer-env", "", "serve the registry tools at /mcp, behind the token in this `variable`")
+	f.StringVar(&s.StateFile, "state-file", "", "keep approvals in this `file`")
+}
+
+func run(ctx context.Context, args []string) error {
+	var s settings
+	flags := command.NewFlags("fold-discovery", usage)
+	s.declare(flags)
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return command.Usagef("unexpected argument %q; a file goes after --config, and lists are separated by commas", flags.Arg(0))
+	case s.Interval <= 0:
+		return command.Usagef("--interval must be more than 0")
+	case !flags.Changed("interval"):
+		s.Interval = 0
+	}
+	for _, list := range [][]string{s.Strategies, s.SecretRefs, s.CredentialHosts, s.URLHosts, s.ReservedIDs} {
+		for i := range list {
+			list[i] = strings.TrimSpace(list[i])
+		}
+	}
+	opts, err := setup.Options(s.Flags, flags.Log)
+	if err != nil {
+		return err
+	}
+	if s.once {
+		opts.Log = nil // the report says it all
+	} else if opts.Security.RequireApproval && s.adminBearerEnv == "" {
+		flags.Log.Warn("auto_register is off, and without --admin-bearer-env nothing new can be approved")
+	} else if opts.Security.RequireApproval && s.StateFile == "" {
+		flags.Log.Warn("auto_register is off, and without --state-file a restart forgets every approval")
+	}
+	r, err := registry.New(opts)
+	if err != nil {
+		return err
+	}
+	if s.once {
+		defer start(ctx, r)()
+		return report(ctx, r)
+	}
+	return s.serve(ctx, r, flags)
+}
+
+// start runs the registry. Its result stops it, and waits for its subprocesses.
+func start(ctx context.Context, r *registry.Registry) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { r.Run(ctx) })
+	go process.ReapOrphans(ctx)
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func (s *settings) serve(ctx context.Context, r *registry.Registry, flags *command.Flags) error {
+	bearer, err := token("--bearer-env", s.bearerEnv)
+	if err != nil {
+		return err
+	}
+	adminBearer, err := token("--admin-bearer-env", s.adminBearerEnv)
+	if err != nil {
+		return err
+	}
+	listener, err := command.Listen(s.host, s.port)
+	if err != nil {
+		return err
+	}
+	flags.Log.Info("listening", "addr", listener.Addr().String())
+	defer start(ctx, r)()
+	return command.Serve(ctx, listener, command.Server{Handler: r.Handler(bearer, adminBearer), Log: flags.Log})
+}
+
+// token does not repeat the name, which may be the token itself, pasted by mistake.
+func token(flag, variable string) (string, error) {
+	value := strings.TrimSpace(os.Getenv(variable))
+	if variable != "" && value == "" {
+		return "", fmt.Errorf("the environment variable that %s names is unset or empty", flag)
+	}
+	return value, nil
+}
+
+// report prints no document if a source failed, as a script would take it for the whole.
+func report(ctx context.Context, r *registry.Registry) error {
+	document, status, err := r.Settled(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range status.Providers {
+		if p.Reason != "" {
+			fmt.Fprintf(os.Stderr, "%s %s: %s\n", p.State, p.Origin, strings.ReplaceAll(p.Reason, "\n", "\n\t"))
+		}
+	}
+	var failures []error
+	for _, source := range status.Sources {
+		if !source.Healthy {
+			failures = append(failures, fmt.Errorf("source %s: %s", source.Name, source.Error))
+		}
+	}
+	if failures != nil {
+		return errors.Join(failures...)
+	}
+	_, err = os.Stdout.Write(document)
+	return err
+}

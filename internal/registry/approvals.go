@@ -1,0 +1,156 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/internal/source"
+)
+
+const (
+	stateVersion = 1
+	maxApprovals = 10_000
+)
+
+// approvals admit providers with exactly the content that was approved.
+type approvals struct {
+	path    string
+	byKey   map[string]approval
+	changes int
+}
+
+type approval struct {
+	Source string    `json:"source"`
+	Origin string    `json:"origin"`
+	ID     string    `json:"id"`
+	Digest string    `json:"digest"`
+	Time   time.Time `json:"time"`
+}
+
+func (a approval) key() string { return a.Source + " " + a.Origin }
+
+type stateFile struct {
+	Version   int        `json:"version"`
+	Approvals []approval `json:"approvals"`
+}
+
+// loadApprovals makes a file that is not there, so that an unwritable one shows at start-up.
+func loadApprovals(path string) (*approvals, error) {
+	a := &approvals{path: path, byKey: map[string]approval{}}
+	if path == "" {
+		return a, nil
+	}
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
+		return a, a.save(nil)
+	} else if err != nil {
+		return nil, err
+	}
+	var state stateFile
+	if err := json.Unmarshal(data, &state); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if state.Version != stateVersion {
+		return nil, fmt.Errorf("%s has format version %d, and this build reads %d", path, state.Version, stateVersion)
+	}
+	for _, one := range state.Approvals {
+		a.byKey[one.key()] = one
+	}
+	return a, nil
+}
+
+func (a *approvals) has(m *member) bool { return a.byKey[m.label()].Digest == m.digest }
+
+// add takes effect only once it is on disk. It replaces the approval of earlier content.
+func (a *approvals) add(members []*member) error {
+	next := maps.Clone(a.byKey)
+	for _, m := range members {
+		next[m.label()] = approval{m.feed.Name, m.Origin, m.Entry.ID, m.digest, time.Now().UTC()}
+	}
+	if len(next) > maxApprovals {
+		return fmt.Errorf("there are already %d approvals; remove old ones from --state-file and restart", maxApprovals)
+	}
+	if err := a.save(next); err != nil {
+		return fmt.Errorf("not approved, as --state-file cannot be written: %w", err)
+	}
+	a.byKey = next
+	a.changes++
+	return nil
+}
+
+func (a *approvals) save(all map[string]approval) error {
+	if a.path == "" {
+		return nil
+	}
+	sorted := slices.SortedFunc(maps.Values(all), func(a, b approval) int { return strings.Compare(a.key(), b.key()) })
+	data, err := json.Marshal(stateFile{stateVersion, sorted}, jsontext.WithIndent("  "))
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(a.path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(a.path), ".approvals-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), a.path)
+}
+
+// approve releases the quarantined providers that an origin or an id names, and returns their new states.
+func (r *Registry) approve(ctx context.Context, provider string) ([]ProviderStatus, error) {
+	labels, changes, err := r.recordApproval(provider)
+	if err != nil {
+		return nil, err
+	}
+	r.dirty.send()
+	v, err := r.await(ctx, func(v *view) bool { return v.approved >= changes })
+	return v.providers(func(p ProviderStatus) bool { return slices.Contains(labels, p.Source+" "+p.Origin) }), err
+}
+
+func (r *Registry) recordApproval(provider string) (labels []string, changes int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var held []*member
+	refusal := fmt.Errorf("no provider is called %.200q", provider)
+	for _, f := range r.feeds {
+		for _, m := range f.members {
+			switch id := source.ID(provider); {
+			case provider == "" || provider != m.Origin && provider != m.label() && id != m.Entry.ID && id != m.Name:
+			case m.state == Quarantined:
+				held, labels = append(held, m), append(labels, m.label())
+			default:
+				refusal = fmt.Errorf("%s is not in quarantine but %s %s", m.label(), m.state, m.reason)
+			}
+		}
+	}
+	if held == nil {
+		return nil, 0, refusal
+	}
+	if slices.Sort(labels); len(pool(held)) > 1 {
+		return nil, 0, fmt.Errorf("several providers are called that; name one of %q", labels)
+	}
+	if err := r.approvals.add(held); err != nil {
+		return nil, 0, err
+	}
+	for _, m := range held {
+		r.opts.Log.Info("provider approved", "source", m.feed.Name, "origin", m.Origin, "id", m.Entry.ID, "digest", m.digest[:12], "was", m.reason)
+	}
+	return labels, r.approvals.changes, nil
+}

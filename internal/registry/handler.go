@@ -1,0 +1,144 @@
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const (
+	maxWait       = 60 // seconds
+	maxHeld       = 10_000
+	maxAdminBytes = 1 << 20
+)
+
+// Handler serves the document and the status behind bearer, if that is not
+// empty, and the registry tools only if adminBearer is not.
+func (r *Registry) Handler(bearer, adminBearer string) http.Handler {
+	metrics := promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{})
+	status, document := guard(bearer, http.HandlerFunc(r.serveStatus)), guard(bearer, http.HandlerFunc(r.serveDocument))
+	tools := guard(adminBearer, http.MaxBytesHandler(r.tools(), maxAdminBytes))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		switch path := req.URL.Path; {
+		case path == "/mcp" && adminBearer != "":
+			tools.ServeHTTP(w, req)
+		case req.Method != http.MethodGet && req.Method != http.MethodHead:
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, "only GET is served here", http.StatusMethodNotAllowed)
+		case path == "/healthz":
+			r.serveHealth(w)
+		case path == "/metrics":
+			metrics.ServeHTTP(w, req)
+		case path == "/status":
+			status.ServeHTTP(w, req)
+		default:
+			document.ServeHTTP(w, req)
+		}
+	})
+}
+
+func guard(token string, next http.Handler) http.Handler {
+	if token == "" {
+		return next
+	}
+	want := sha256.Sum256([]byte(token))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		scheme, presented, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+		got := sha256.Sum256([]byte(strings.TrimSpace(presented)))
+		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			http.Error(w, "a valid bearer token is required", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+}
+
+// serveHealth needs no token, so it names nothing.
+func (r *Registry) serveHealth(w http.ResponseWriter) {
+	s := &r.view.Load().status
+	code, word := http.StatusOK, "ok"
+	for _, source := range s.Sources {
+		if !source.Healthy {
+			word = "degraded"
+		}
+	}
+	if !s.Ready {
+		code, word = http.StatusServiceUnavailable, "starting"
+	}
+	writeJSON(w, code, struct {
+		Status    string `json:"status"`
+		Upstreams int    `json:"upstreams"`
+	}{word, s.Upstreams})
+}
+
+func (r *Registry) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, http.StatusOK, &r.view.Load().status)
+}
+
+// etag also says which sources the document lacks.
+func (v *view) etag() string { return fmt.Sprintf(`"%s-%x"`, v.hash, v.missing) }
+
+// lacksMoreThan reports whether the holder of etag has providers from a source
+// that has been down since this process started. They would lose them.
+func (v *view) lacksMoreThan(etag string) bool {
+	_, mask, _ := strings.Cut(strings.Trim(etag, `"`), "-")
+	missing, err := strconv.ParseUint(mask, 16, 64)
+	return err == nil && v.missing&^missing != 0
+}
+
+func (r *Registry) serveDocument(w http.ResponseWriter, req *http.Request) {
+	held := strings.TrimPrefix(req.Header.Get("If-None-Match"), "W/") // a compressing proxy weakens it
+	v := r.view.Load()
+	if !v.status.Ready || v.lacksMoreThan(held) {
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "a source has not been listed yet; see /status", http.StatusServiceUnavailable)
+		return
+	}
+	if seconds, ok := preferredWait(req.Header); ok {
+		defer r.held.Add(-1)
+		if r.held.Add(1) <= maxHeld {
+			ctx, cancel := context.WithTimeout(req.Context(), time.Duration(seconds)*time.Second)
+			defer cancel()
+			v, _ = r.await(ctx, func(v *view) bool { return v.etag() != held })
+			w.Header().Set("Preference-Applied", "wait="+strconv.Itoa(seconds))
+		}
+	}
+	w.Header().Set("Etag", v.etag())
+	w.Header().Set("Cache-Control", "no-cache")
+	if v.etag() == held {
+		w.WriteHeader(http.StatusNotModified)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(v.document)))
+	w.Write(v.document)
+}
+
+// preferredWait reads the wait preference of RFC 7240.
+func preferredWait(h http.Header) (seconds int, ok bool) {
+	for preference := range strings.SplitSeq(strings.Join(h.Values("Prefer"), ","), ",") {
+		preference, _, _ = strings.Cut(preference, ";")
+		if name, value, _ := strings.Cut(preference, "="); strings.EqualFold(strings.TrimSpace(name), "wait") {
+			seconds, err := strconv.Atoi(strings.Trim(value, ` "`))
+			return min(seconds, maxWait), err == nil && seconds >= 0
+		}
+	}
+	return 0, false
+}

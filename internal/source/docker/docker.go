@@ -1,0 +1,119 @@
+// Package docker lists labelled containers over the Engine API, which Podman serves too.
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/internal/source"
+)
+
+const (
+	labelPrefix  = "mcp.hangar."
+	listTimeout  = 30 * time.Second
+	maxListBytes = 64 << 20
+)
+
+// A Source lists the running containers of one daemon.
+type Source struct {
+	client *http.Client
+	route  Route
+}
+
+// New returns the source for the daemon at a Unix socket. An empty one is the usual socket.
+func New(socket string, route Route) *Source {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(cmp.Or(socket, usualSocket()), "unix://"))
+	}
+	return &Source{client: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}, route: route}
+}
+
+func usualSocket() string {
+	if host := os.Getenv("DOCKER_HOST"); strings.HasPrefix(host, "unix://") {
+		return host
+	}
+	sockets := []string{"/var/run/docker.sock", "/run/podman/podman.sock"}
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
+		sockets = append(sockets, filepath.Join(dir, "docker.sock"), filepath.Join(dir, "podman", "podman.sock"))
+	}
+	for _, socket := range sockets {
+		if _, err := os.Stat(socket); err == nil {
+			return socket
+		}
+	}
+	return sockets[0]
+}
+
+// get names no API version, because each daemon refuses those outside its own range.
+func (s *Source) get(ctx context.Context, path, filters string) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://docker"+path+"?filters="+url.QueryEscape(filters), nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := s.client.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("the Docker daemon: %w", errors.Unwrap(err))
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		text, _ := io.ReadAll(io.LimitReader(resp.Body, 500))
+		return nil, fmt.Errorf("the Docker daemon answered %d: %q", resp.StatusCode, text)
+	}
+	return resp.Body, nil
+}
+
+// List implements [source.Source].
+func (s *Source) List(ctx context.Context) ([]source.Provider, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	body, err := s.get(ctx, "/containers/json", `{"label":["`+labelPrefix+`enabled"]}`)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	var containers []container
+	if err := json.UnmarshalRead(io.LimitReader(body, maxListBytes), &containers); err != nil {
+		return nil, fmt.Errorf("reading the list of containers: %w", err)
+	}
+	own, err := ownAddresses()
+	if err != nil {
+		return nil, err
+	}
+	var providers []source.Provider
+	for _, c := range containers {
+		labels := source.Labels{Prefix: labelPrefix, Values: c.Labels}
+		if c.State != "running" || labels.Get("enabled") == "" {
+			continue
+		}
+		p := source.Provider{Origin: c.name()}
+		labels.Describe(&p, p.Origin, func(port int) (string, int, error) { return s.route.locate(&c, port, own) })
+		providers = append(providers, p)
+	}
+	return providers, nil
+}
+
+// Watch implements [source.Watcher].
+func (s *Source) Watch(ctx context.Context, changed func()) error {
+	body, err := s.get(ctx, "/events", `{"type":["container"],"label":["`+labelPrefix+`enabled"],"event":["start","die","died","pause","unpause","rename"]}`)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for events := jsontext.NewDecoder(body); err == nil; err = events.SkipValue() {
+		changed()
+	}
+	return err
+}

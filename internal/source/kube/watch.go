@@ -1,0 +1,66 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const watchFor = 5 * time.Minute
+
+// watch is over when the watch of any collection is.
+func (c *Client) watch(ctx context.Context, all []collection, changed func()) error {
+	ctx, cancel := context.WithTimeout(ctx, watchFor+pageTimeout)
+	defer cancel()
+	ends := make(chan error)
+	for _, of := range all {
+		go func() { ends <- c.watchOne(ctx, of, changed) }()
+	}
+	err := <-ends
+	cancel()
+	for range all[1:] {
+		<-ends
+	}
+	return err
+}
+
+func (c *Client) watchOne(ctx context.Context, of collection, changed func()) error {
+	// A watch without a version would start by replaying every object.
+	now, err := getPage[struct{}](ctx, c, of, url.Values{"limit": {"1"}})
+	if err != nil {
+		return err
+	}
+	body, err := c.get(ctx, of, url.Values{
+		"watch":           {"true"},
+		"resourceVersion": {now.Metadata.ResourceVersion},
+		"timeoutSeconds":  {strconv.Itoa(int(watchFor.Seconds()))},
+	})
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for events := jsontext.NewDecoder(body); ; {
+		changed()
+		var event struct {
+			Type   string      `json:"type"`
+			Object statusError `json:"object"`
+		}
+		switch err := json.UnmarshalDecode(events, &event); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case event.Type == "ERROR" && event.Object.Code == http.StatusGone:
+			return nil
+		case event.Type == "ERROR":
+			return &event.Object
+		}
+	}
+}

@@ -1,0 +1,229 @@
+// Package yamlfile reads YAML that people type: strict about keys, lenient about quotes.
+package yamlfile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+const (
+	// MaxBytes bounds a document.
+	MaxBytes = 256 << 10
+	// maxValues bounds what aliases can expand a document to.
+	maxValues   = 50_000
+	maxMistakes = 20
+)
+
+// Decode fills the struct that target points to, by its yaml tags. A string
+// with a oneof tag takes one of the words in it, and numbers are not negative.
+// Mistakes come as [config.Errors], which quote no value.
+func Decode(data []byte, target any) error {
+	if len(data) > MaxBytes {
+		return fmt.Errorf("is larger than %d KiB", MaxBytes>>10)
+	}
+	var root *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if value := document.Content[0]; isNull(value) {
+			continue
+		} else if root != nil {
+			return config.Errors{{Line: value.Line, Column: value.Column, Message: "a second document starts here; a file holds one"}}
+		}
+		root = document.Content[0]
+	}
+	if root == nil {
+		return errors.New("is empty")
+	}
+	var d decoder
+	d.value(root, "", reflect.ValueOf(target).Elem(), "")
+	if d.values > maxValues {
+		return fmt.Errorf("expands to more than %d values", maxValues)
+	}
+	if d.mistakes != nil {
+		return d.mistakes
+	}
+	return nil
+}
+
+// Bool reads the usual spellings of true and false, in any letter case.
+func Bool(text string) (value, ok bool) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
+}
+
+type decoder struct {
+	mistakes config.Errors
+	values   int
+}
+
+func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
+	if len(d.mistakes) < maxMistakes {
+		d.mistakes = append(d.mistakes, config.Error{Path: path, Line: n.Line, Column: n.Column, Message: fmt.Sprintf(format, args...)})
+	}
+}
+
+func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
+
+func (d *decoder) value(n *yaml.Node, path string, v reflect.Value, tag reflect.StructTag) {
+	n = cmp.Or(n.Alias, n)
+	if d.values++; d.values > maxValues || isNull(n) {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.value(n, path, v.Elem(), tag)
+	case reflect.Interface:
+		if n.Decode(v.Addr().Interface()) != nil {
+			d.fail(n, path, "is not valid YAML")
+		}
+	case reflect.Struct, reflect.Map:
+		d.mapping(n, path, v, map[string]bool{}, false)
+	case reflect.Slice:
+		items := n.Content
+		if n.Kind != yaml.SequenceNode { // a lone value is a list of one
+			items = []*yaml.Node{n}
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+		for i, item := range items {
+			if isNull(item) && v.Type().Elem().Kind() == reflect.String {
+				v.Index(i).SetString(item.Value) // an argument such as ~
+			}
+			d.value(item, fmt.Sprintf("%s[%d]", path, i), v.Index(i), tag)
+		}
+	default:
+		if problem := scalar(n, v, tag); problem != "" {
+			d.fail(n, path, "%s", problem)
+		}
+	}
+}
+
+func scalar(n *yaml.Node, v reflect.Value, tag reflect.StructTag) (problem string) {
+	if n.Kind != yaml.ScalarNode {
+		return "must be a single value"
+	}
+	word := strings.ToLower(strings.TrimSpace(n.Value))
+	switch choices := strings.Fields(tag.Get("oneof")); {
+	case v.Kind() == reflect.Bool:
+		b, ok := Bool(word)
+		if !ok {
+			return "must be true or false"
+		}
+		v.SetBool(b)
+	case v.CanInt() || v.CanFloat():
+		f, err := strconv.ParseFloat(word, 64)
+		switch {
+		case err != nil || math.IsNaN(f) || f < 0 || f > 1e9:
+			return "must be a number from 0 to 1000000000"
+		case v.CanFloat():
+			v.SetFloat(f)
+		case f != math.Trunc(f):
+			return "must be a whole number"
+		default:
+			v.SetInt(int64(f))
+		}
+	case len(choices) == 0:
+		v.SetString(n.Value)
+	case slices.Contains(choices, word):
+		v.SetString(word)
+	default:
+		return "must be one of " + strings.Join(choices, ", ") + suggest(word, choices)
+	}
+	return ""
+}
+
+// mapping sets each key once. Keys that come from a merge yield to those already set.
+func (d *decoder) mapping(n *yaml.Node, path string, v reflect.Value, set map[string]bool, merged bool) {
+	if n = cmp.Or(n.Alias, n); n.Kind != yaml.MappingNode {
+		d.fail(n, path, "must be keys with values")
+		return
+	}
+	var merges []*yaml.Node
+	for pair := range slices.Chunk(n.Content, 2) {
+		key, value := pair[0], pair[1]
+		at := strings.TrimPrefix(fmt.Sprintf("%s.%.80s", path, key.Value), ".")
+		switch d.values++; {
+		case d.values > maxValues:
+			return
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merges = append(merges, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merges = append(merges, value)
+		case !set[key.Value]:
+			set[key.Value] = true
+			d.member(key, value, at, v)
+		case !merged:
+			d.fail(key, at, "is written twice")
+		}
+	}
+	for _, m := range merges {
+		d.mapping(m, path, v, set, true)
+	}
+}
+
+func (d *decoder) member(key, value *yaml.Node, at string, v reflect.Value) {
+	if v.Kind() == reflect.Map {
+		if v.IsNil() {
+			v.Set(reflect.MakeMap(v.Type()))
+		}
+		element := reflect.New(v.Type().Elem()).Elem()
+		d.value(value, at, element, "")
+		v.SetMapIndex(reflect.ValueOf(key.Value), element)
+		return
+	}
+	known := fields(v.Type())
+	if f, ok := known[key.Value]; ok {
+		d.value(value, at, v.FieldByIndex(f.Index), f.Tag)
+		return
+	}
+	d.fail(key, at, "unknown key%s", suggest(key.Value, slices.Sorted(maps.Keys(known))))
+}
+
+func fields(t reflect.Type) map[string]reflect.StructField {
+	all := map[string]reflect.StructField{}
+	for f := range t.Fields() {
+		if name := f.Tag.Get("yaml"); name != ",inline" {
+			all[name] = f
+			continue
+		}
+		for name, inner := range fields(f.Type) {
+			inner.Index = slices.Concat(f.Index, inner.Index)
+			all[name] = inner
+		}
+	}
+	return all
+}
+
+func suggest(word string, choices []string) string {
+	word = strings.ToLower(fmt.Sprintf("%.80s", word))
+	distance := func(choice string) int { return levenshtein.ComputeDistance(word, choice) }
+	best := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
+	if distance(best) > max(2, len(best)/3) {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", best)
+}
