@@ -107,7 +107,9 @@ func start(ctx context.Context, r *registry.Registry) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { r.Run(ctx) })
-	go process.ReapOrphans(ctx)
+	if os.Getpid() == 1 {
+		go process.ReapOrphans(ctx)
+	}
 	return func() {
 		cancel()
 		running.Wait()

@@ -1,0 +1,226 @@
+package kube
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"pgregory.net/rapid"
+
+	"github.com/foldmcp/fold/internal/source"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+func scope(t *testing.T, tokenFile string, handler http.HandlerFunc) Scope {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	client, err := Connect(Access{API: server.URL, TokenFile: tokenFile})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Scope{Client: client}
+}
+
+const twoPorts = `"ports":[{"name":"web","port":80},{"name":"mcp","port":8080,"targetPort":3000}]`
+
+// mapped lists the Service team-a/search, in a cluster that also has Services in prod and keeps vault from view.
+func mapped(t *testing.T, s Services, spec string, annotations ...string) source.Provider {
+	notes := map[string]string{}
+	for _, a := range annotations {
+		key, value, _ := strings.Cut(a, "=")
+		notes["fold.run/"+key] = value
+	}
+	text, _ := json.Marshal(notes)
+	s.Client = scope(t, "", func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/api/v1/services":
+			_, _ = fmt.Fprintf(w, `{"items":[{"metadata":{"name":"search","namespace":"team-a","annotations":%s},"spec":{%s}}]}`, text, spec)
+		case "/api/v1/namespaces/prod/services":
+			io.WriteString(w, `{"items":[{"metadata":{"namespace":"prod"}}]}`)
+		case "/api/v1/namespaces/vault/services", "/api/v1/namespaces/com/services":
+			w.WriteHeader(http.StatusForbidden)
+		default:
+			io.WriteString(w, `{"items":[]}`)
+		}
+	}).Client
+	providers, err := s.List(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return providers[0]
+}
+
+func summary(p source.Provider) string {
+	if p.Problem != nil {
+		return p.Problem.Error()
+	}
+	return fmt.Sprint(p.Entry.ID, " ", p.Entry.Namespace, " ", p.Entry.Endpoints())
+}
+
+func TestAnnotations(t *testing.T) {
+	const host = "search.team-a.svc.corp.internal"
+	for _, c := range []struct{ spec, annotations, want string }{
+		{twoPorts, "", "team--a-search team--a-search [http://" + host + ":8080/mcp]"},
+		{twoPorts, "id=x namespace=team--a-y", "team--a-x team--a-y ["},
+		{twoPorts, "id=team--a--b-x", "team--a-team--a--b-x team--a-team--a--b-x ["},
+		{twoPorts, "id=-b-x", "must not start with a hyphen"},
+		{twoPorts, "port=web scheme=HTTPS path=/v1?a=b", "[https://" + host + ":80/v1?a=b]"},
+		{twoPorts, "port=80 path=@evil.test", "[http://" + host + ":80/@evil.test]"},
+		{twoPorts, "scheme=http://evil.test/?", "fold.run/scheme"},
+		{twoPorts, "port=grpc", "neither a port number nor the name"},
+		{twoPorts + `,"clusterIP":"None"`, "", ":3000/mcp]"},
+		{`"ports":[{"port":53,"protocol":"UDP"},{"port":81},{"port":82}]`, "", ":81/mcp]"},
+		{"", "", "no TCP port"},
+		{"", "url=https://api.example.com/x", "[https://api.example.com/x]"},
+		{`"type":"ExternalName","externalName":"api.example.com"`, "port=443 scheme=https", "[https://api.example.com:443/mcp]"},
+		{`"type":"ExternalName","externalName":"db.prod.svc.corp.internal",` + twoPorts, "", "--allow-url-hosts"},
+		{twoPorts, `id=x url=http://a.example.com config={"id":"y","urls":["http://b.example.com"]}`, "team--a-y team--a-y [http://b.example.com]"},
+		{twoPorts, `config={"urls":["http://b.example.com","http://10.0.0.1"]}`, "an IP address"},
+		{twoPorts, `config={"urls":["http://a.a","http://a.b","http://a.c","http://a.d","http://a.e"]}`, "top-level domains"},
+		{twoPorts, `config={"timeots":{}}`, `fold.run/config: line 1, column 2: timeots: unknown key; did you mean "timeouts"?`},
+		{twoPorts, "path=" + strings.Repeat("x", maxAnnotations+1), "larger than 16 KiB"},
+	} {
+		if got := summary(mapped(t, Services{Domain: "corp.internal"}, c.spec, strings.Fields(c.annotations)...)); !strings.Contains(got, c.want) {
+			t.Errorf("%.80s with %s:\n got %s\nwant %s", c.annotations, c.spec, got, c.want)
+		}
+	}
+	unprefixed := Services{Scope: Scope{Unprefixed: true}, Domain: "cluster.local"}
+	if got := summary(mapped(t, unprefixed, twoPorts, "url=http://127.0.0.1:9/mcp")); got != "search search [http://127.0.0.1:9/mcp]" {
+		t.Errorf("unprefixed: %s", got)
+	}
+}
+
+func TestServiceCannotPublishWhatBelongsToOthers(t *testing.T) {
+	s := Services{Domain: "corp.internal", URLHosts: []string{"*.shared.svc", "192.0.2.7"}}
+	for host, allowed := range map[string]bool{
+		"localhost": false, "LOCALHOST.": false, "a.localhost": false, "127.0.0.1": false, "[::1]": false, "10.0.0.1": false, "0x7f000001": false,
+		"db": false, "db.prod": false, "DB.Prod": false, "db-0.db.prod": false, "db.prod.svc": false, "db.vault": false,
+		"db.prod.svc.corp.internal": false, "db.prod.svc.corp.internal.": false, "db.prod.svc.cluster.local": false,
+		"team-a.prod.svc": false, "a.team-a.svc.prod.svc": false, "10-0-0-1.team-a.pod": false, "10-0-0-1.team-a.pod.corp.internal": false,
+
+		"db.team-a": true, "db.team-a.svc": true, "db-0.db.team-a.svc.corp.internal": true, "db.prod.": true,
+		"example.com": true, "mcp.example.dev": true, "a.b.example.prod": true, "db.shared.svc": true, "192.0.2.7": true,
+	} {
+		if p := mapped(t, s, twoPorts, "url=http://"+host+":80/mcp"); (p.Problem == nil) != allowed {
+			t.Errorf("%s: %s", host, summary(p))
+		}
+	}
+}
+
+func TestNamespacesNeverShareAnID(t *testing.T) {
+	namespace, name := rapid.StringMatching(`[ab]([ab-]{0,3}[ab])?`), rapid.StringMatching(`[ab-]{1,8}`)
+	s := Services{Domain: "cluster.local"}
+	rapid.Check(t, func(t *rapid.T) {
+		owners := map[string]string{}
+		for range 200 {
+			var svc service
+			svc.Metadata = metadata{Namespace: namespace.Draw(t, "namespace"), Name: namespace.Draw(t, "service"), Annotations: map[string]string{"fold.run/port": "80"}}
+			for _, key := range []string{"fold.run/id", "fold.run/namespace"} {
+				if rapid.Bool().Draw(t, key) {
+					svc.Metadata.Annotations[key] = name.Draw(t, key)
+				}
+			}
+			entry, err := s.entry(&svc)
+			if err != nil {
+				continue
+			}
+			for _, id := range []string{entry.ID, entry.Namespace} {
+				if other, taken := owners[id]; taken && other != svc.Metadata.Namespace {
+					t.Fatalf("%s and %s both get %s", other, svc.Metadata.Namespace, id)
+				}
+				owners[id] = svc.Metadata.Namespace
+			}
+		}
+	})
+}
+
+func TestListIsWholeOrAnError(t *testing.T) {
+	for second, whole := range map[string]bool{
+		`{"items":[{"metadata":{"name":"b"}}]}`: true,
+		`{"items":[{"metadata":{"name":"b"}}`:   false,
+		`{}`:                                    false,
+		`{"kind":"Status","code":500}`:          false,
+		"410":                                   false,
+	} {
+		s := Services{Scope: scope(t, "", func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.FormValue("continue") != "a&b":
+				io.WriteString(w, `{"metadata":{"continue":"a&b"},"items":[{"metadata":{"name":"a"}}]}`)
+			case second == "410":
+				w.WriteHeader(http.StatusGone)
+			default:
+				io.WriteString(w, second)
+			}
+		})}
+		if got, err := s.List(t.Context()); whole != (err == nil) || whole != (len(got) == 2) || !whole && got != nil {
+			t.Errorf("second page %s: %v, %v", second, got, err)
+		}
+	}
+}
+
+func TestTokenIsReadForEachList(t *testing.T) {
+	path, presented := filepath.Join(t.TempDir(), "token"), make(chan string, 1)
+	s := Services{Scope: scope(t, path, func(w http.ResponseWriter, r *http.Request) {
+		presented <- r.Header.Get("Authorization")
+		io.WriteString(w, `{"kind":"ServiceList"}`)
+	})}
+	for _, token := range []string{"first", "second"} {
+		if err := os.WriteFile(path, []byte(token+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := s.List(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if got := <-presented; got != "Bearer "+token {
+			t.Errorf("got %q, want the %s token", got, token)
+		}
+	}
+}
+
+func TestWatchThatIsTooOldEndsQuietly(t *testing.T) {
+	s := Services{Scope: scope(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("resourceVersion") != "7" {
+			io.WriteString(w, `{"metadata":{"resourceVersion":"7"},"items":[]}`)
+			return
+		}
+		io.WriteString(w, `{"type":"ADDED","object":{"spec":{}}}`+"\n"+`{"type":"ERROR","object":{"code":410}}`+"\n"+`{"type":"ADDED"}`)
+	})}
+	changes := 0
+	if err := s.Watch(t.Context(), func() { changes++ }); err != nil || changes != 2 {
+		t.Fatalf("%d changes, then %v", changes, err)
+	}
+}
+
+func TestPods(t *testing.T) {
+	for _, c := range []struct{ annotations, ready, want string }{
+		{"enabled=True name=Data_Processor port=9", "True", "team--a-data-processor team--a-data-processor [http://[fd00::1]:9/mcp]"},
+		{"enabled=true mode=sse path=/sse", "True", "team--a-web-0 team--a-web-0 [http://[fd00::1]:8080/sse]"},
+		{"enabled=true name=x group=pool", "True", "team--a-pool "},
+		{"enabled=true", "False", "not Ready"},
+		{"enabled=true mode=subprocess", "True", "commands come only from"},
+		{"enabled=true port=http", "True", "mcp.hangar.io/port must be"},
+		{"enabled=ture", "True", "mcp.hangar.io/enabled must be"},
+		{"enabled=true name=_b-x", "True", "hyphen"},
+	} {
+		var p pod
+		p.Metadata = metadata{Name: "web-0", Namespace: "team-a", Annotations: map[string]string{}}
+		p.Status.PodIP, p.Status.Conditions = "fd00::1", []condition{{"Ready", c.ready}}
+		for a := range strings.FieldsSeq(c.annotations) {
+			key, value, _ := strings.Cut(a, "=")
+			p.Metadata.Annotations["mcp.hangar.io/"+key] = value
+		}
+		got := *new(Pods).provider(&p)
+		if _, err := (config.Admission{}).Admit(got.Entry); !strings.Contains(summary(got), c.want) || got.Problem == nil && err != nil {
+			t.Errorf("%s: got %s (%v), want %s", c.annotations, summary(got), err, c.want)
+		}
+	}
+	if p := new(Pods).provider(&pod{}); p != nil {
+		t.Errorf("a Pod without annotations is %+v", p)
+	}
+}
