@@ -84,11 +84,12 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if s.once {
+	switch {
+	case s.once:
 		opts.Log = nil // the report says it all
-	} else if opts.Security.RequireApproval && s.adminBearerEnv == "" {
+	case opts.Security.RequireApproval && s.adminBearerEnv == "":
 		flags.Log.Warn("auto_register is off, and without --admin-bearer-env nothing new can be approved")
-	} else if opts.Security.RequireApproval && s.StateFile == "" {
+	case opts.Security.RequireApproval && s.StateFile == "":
 		flags.Log.Warn("auto_register is off, and without --state-file a restart forgets every approval")
 	}
 	r, err := registry.New(opts)

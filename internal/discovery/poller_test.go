@@ -161,14 +161,14 @@ func TestLastGoodSetOutlastsABadSource(t *testing.T) {
 // holding is a source that holds a request until a document arrives on changes.
 func holding(document string, changes <-chan string) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
-		var seconds time.Duration
+		var seconds int
 		_, _ = fmt.Sscanf(req.Header.Get("Prefer"), "wait=%d", &seconds)
 		w.Header().Set("Preference-Applied", req.Header.Get("Prefer"))
 		if req.Header.Get("If-None-Match") == fmt.Sprint(len(document)) {
 			select {
 			case document = <-changes:
 			case <-req.Context().Done():
-			case <-time.After(seconds * time.Second):
+			case <-time.After(time.Duration(seconds) * time.Second):
 				w.WriteHeader(http.StatusNotModified)
 				return
 			}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +42,7 @@ func Decode(data []byte, target any) error {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return err
+			return syntaxError(err)
 		}
 		if value := document.Content[0]; isNull(value) {
 			continue
@@ -62,6 +63,13 @@ func Decode(data []byte, target any) error {
 		return d.mistakes
 	}
 	return nil
+}
+
+// anchorName is the one part of a document that the parser quotes. It may be a secret that starts with a star.
+var anchorName = regexp.MustCompile(`anchor '.*'`)
+
+func syntaxError(err error) error {
+	return fmt.Errorf("%s (indent with plain spaces, not tabs, and quote a value that starts with * or @)", anchorName.ReplaceAllString(err.Error(), "anchor"))
 }
 
 // Bool reads the usual spellings of true and false, in any letter case.
