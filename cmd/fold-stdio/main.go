@@ -69,5 +69,5 @@ func run(ctx context.Context, args []string) error {
 	s := shim.New(opts)
 	defer s.Close(context.Background())
 	opts.Log.Info("listening", "url", "http://"+listener.Addr().String()+shim.DefaultPath)
-	return command.Serve(ctx, listener, command.Server{Handler: s, Log: opts.Log, Timeout: *drain, Drain: func(context.Context) { s.Drain() }})
+	return command.Serve(ctx, listener, command.Server{Handler: s, Log: opts.Log, Timeout: *drain, Drain: s.Drain})
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/endpoint"
@@ -66,9 +67,10 @@ type connection struct {
 }
 
 type opening struct {
-	done chan struct{}
-	conn *connection
-	err  error
+	started time.Time
+	done    chan struct{}
+	conn    *connection
+	err     error
 }
 
 var errClosed = wire.Unavailable("session_ended", "the session ended during the call", nil)
@@ -115,22 +117,52 @@ func (l *Link) Connect(ctx context.Context) (*upstream.Server, error) {
 	return &conn.Server, nil
 }
 
+// Wake begins to open the link, if it is not open.
+func (l *Link) Wake() {
+	if l.current.Load() == nil {
+		l.begin(false)
+	}
+}
+
+// Await returns what the upstream last said of itself. If it has never answered,
+// Await gives an opening until it is as old as patience, and otherwise returns nil.
+func (l *Link) Await(ctx context.Context, patience time.Duration) *upstream.Server {
+	l.mu.Lock()
+	o := l.opening
+	l.mu.Unlock()
+	if o != nil && l.Known() == nil {
+		ctx, cancel := context.WithDeadline(ctx, o.started.Add(patience))
+		defer cancel()
+		_, _ = o.wait(ctx) // Known tells
+	}
+	return l.Known()
+}
+
 func (l *Link) connect(ctx context.Context, background bool) (*connection, error) {
 	if conn := l.current.Load(); conn != nil {
 		return conn, nil
 	}
+	return l.begin(background).wait(ctx)
+}
+
+// begin joins the opening that is under way, or starts one.
+func (l *Link) begin(background bool) *opening {
 	l.mu.Lock()
-	if conn := l.current.Load(); conn != nil {
-		l.mu.Unlock()
-		return conn, nil
+	defer l.mu.Unlock()
+	if l.opening != nil {
+		return l.opening
 	}
-	o := l.opening
-	if o == nil {
-		o = &opening{done: make(chan struct{})}
+	o := &opening{started: time.Now(), done: make(chan struct{}), conn: l.current.Load()}
+	if o.conn != nil {
+		close(o.done)
+	} else {
 		l.opening = o
 		go l.open(o, background)
 	}
-	l.mu.Unlock()
+	return o
+}
+
+func (o *opening) wait(ctx context.Context) (*connection, error) {
 	select {
 	case <-o.done:
 		return o.conn, o.err

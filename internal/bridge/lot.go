@@ -3,6 +3,7 @@ package bridge
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"strings"
@@ -91,8 +92,14 @@ func (lot *Lot) take(state string, check func(*space) bool) *parkable {
 	return s.call
 }
 
-// Len is the number of parked calls.
-func (lot *Lot) Len() int {
+// Wait returns when no call is parked, or ctx ends.
+func (lot *Lot) Wait(ctx context.Context) {
+	for ticks := time.Tick(20 * time.Millisecond); lot.len() > 0 && ctx.Err() == nil; {
+		<-ticks
+	}
+}
+
+func (lot *Lot) len() int {
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
 	return len(lot.spaces)

@@ -9,6 +9,9 @@ import (
 // withinEra returns a client's capabilities without the other era's tasks.
 func withinEra(c endpoint.Client) []byte {
 	declared := wire.ParseNode(c.Capabilities)
+	if c.Version == "" { // fold's own, which only looks
+		return declared.Bytes()
+	}
 	keepTasks(declared, !c.Stateless, c.Stateless)
 	return declared.Bytes()
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,8 +32,17 @@ type Server struct {
 
 // Serve returns when the requests in flight have finished, or have been cut off.
 func Serve(ctx context.Context, listener net.Listener, s Server) error {
+	var early atomic.Int64 // requests in flight that came before the stop
 	server := &http.Server{
-		Handler:           s.Handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if ctx.Err() == nil {
+				early.Add(1)
+				defer early.Add(-1)
+			} else {
+				w.Header().Set("Connection", "close")
+			}
+			s.Handler.ServeHTTP(w, r)
+		}),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute, // longer than load balancers keep a connection
 		MaxHeaderBytes:    128 << 10,
@@ -48,13 +58,17 @@ func Serve(ctx context.Context, listener net.Listener, s Server) error {
 	if s.Timeout == 0 {
 		s.Timeout = 5 * time.Second
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout)
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout)
 	defer cancel()
 	if s.Drain != nil {
-		s.Drain(ctx)
+		s.Drain(draining)
+	}
+	// The port stays open for now, as a call may need its client's answer to finish.
+	for ticks := time.Tick(10 * time.Millisecond); early.Load() > 0 && draining.Err() == nil; {
+		<-ticks
 	}
 	// The caller now fails what is left, which still gets its answer out.
-	if err := server.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
+	if err := server.Shutdown(draining); errors.Is(err, context.DeadlineExceeded) {
 		s.Log.Warn("requests were still in flight when the time to drain ran out")
 	}
 	return nil

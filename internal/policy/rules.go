@@ -15,6 +15,7 @@ const (
 	callTool methods = 1 << iota
 	getPrompt
 	readResource
+	otherMethod // one that fold does not know, in passthrough
 )
 
 func methodOf(method string) methods {
@@ -26,7 +27,7 @@ func methodOf(method string) methods {
 	case "resources/read":
 		return readResource
 	}
-	return 0
+	return otherMethod
 }
 
 // A query is one thing asked of a server.
@@ -60,6 +61,9 @@ type permit struct {
 
 func (s *ruleSet) add(rule int, t config.Target) {
 	allowed := callTool | getPrompt | readResource
+	if t.Names == nil { // nothing says what an unknown method's name is
+		allowed |= otherMethod
+	}
 	if t.Methods != nil {
 		allowed = 0
 		for _, method := range t.Methods {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"time"
 
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/endpoint"
@@ -88,15 +89,13 @@ func (s *Shim) dispatch(x *endpoint.Exchange) (*wire.Message, error) {
 }
 
 func (s *Shim) greet(x *endpoint.Exchange, c *client) (*wire.Message, error) {
-	link := c.Link
-	// A gateway that asks is about to use the handshake, so this child would sit idle until it expired.
-	if x.Stateless && !c.shared && link.Known() == nil {
-		link = bridge.NewLink(s.server, bridge.Options{Client: x.Session.Client})
-		defer link.Close(true)
-	}
 	ctx, cancel := context.WithTimeoutCause(x.Context(), s.opts.StartupTimeout, errSlowStart)
 	defer cancel()
-	server, err := link.Connect(ctx)
+	connect := c.Connect
+	if x.Stateless && !c.shared && c.Known() == nil {
+		connect = s.describe
+	}
+	server, err := connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +112,23 @@ func (s *Shim) greet(x *endpoint.Exchange, c *client) (*wire.Message, error) {
 		result.Ensure("_meta").Set(wire.MetaPrefersSessions, wire.True)
 	}
 	return x.Result(result.Bytes()), nil
+}
+
+// describe answers server/discover without giving the caller a child. A gateway
+// that asks is about to use the handshake, so that child would only sit idle.
+func (s *Shim) describe(ctx context.Context) (*upstream.Server, error) {
+	s.description.Lock()
+	defer s.description.Unlock()
+	if time.Since(s.description.at) > 5*time.Minute {
+		link := bridge.NewLink(s.server, bridge.Options{})
+		defer link.Close(true)
+		server, err := link.Connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.description.server, s.description.at = server, time.Now()
+	}
+	return s.description.server, nil
 }
 
 func (s *Shim) listen(x *endpoint.Exchange, c *client) (*wire.Message, error) {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/foldmcp/fold/internal/bridge"
@@ -57,6 +58,12 @@ type Shim struct {
 	lot      bridge.Lot
 	shared   *bridge.Link // nil unless all clients use one child
 	metrics  *metrics
+
+	description struct {
+		sync.Mutex
+		server *upstream.Server
+		at     time.Time
+	}
 }
 
 // New starts the first child, and returns without waiting for it.
@@ -98,8 +105,11 @@ func (s *Shim) Ready() error {
 
 var errDraining = wire.Unavailable("shutting_down", "the server is shutting down", nil)
 
-// Drain drops readiness and ends the idle streams. Calls go on.
-func (s *Shim) Drain() { s.endpoint.Drain() }
+// Drain drops readiness, ends the idle streams, and waits until no call is parked. Calls go on.
+func (s *Shim) Drain(ctx context.Context) {
+	s.endpoint.Drain()
+	s.lot.Wait(ctx)
+}
 
 // Close fails the calls in flight, and returns when every child is gone. The
 // children get their short grace even after ctx has ended.

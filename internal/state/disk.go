@@ -28,32 +28,42 @@ type disk struct {
 	closed  bool
 }
 
-// Open returns a store whose budgets, claims and records survive a restart. A
-// claim is on disk before Claim returns, and the rest within a second.
-//
-// Its files go in a private folder inside dir, since dir may be a volume or a
-// shared folder whose mode is not fold's to change.
+// Open returns a store that persists in dir from the start.
 func Open(dir string, log *slog.Logger) (*Memory, error) {
-	m, err := open(filepath.Join(dir, "store"), log)
-	if err != nil {
-		return nil, fmt.Errorf("state directory %s: %w", dir, err)
+	m := NewMemory()
+	if err := m.Persist(dir, log); err != nil {
+		return nil, err
 	}
 	return m, nil
 }
 
-func open(dir string, log *slog.Logger) (*Memory, error) {
+// Persist takes in what dir holds, and makes budgets, claims and records survive
+// a restart from now on. A claim is on disk before Claim returns, and the rest
+// within a second. Once it has succeeded, further calls do nothing. It must not
+// overlap with Claim or Close.
+//
+// Its files go in a private folder inside dir, since dir may be a volume or a
+// shared folder whose mode is not fold's to change.
+func (m *Memory) Persist(dir string, log *slog.Logger) error {
+	if m.disk != nil {
+		return nil
+	}
+	if err := m.persist(filepath.Join(dir, "store"), log); err != nil {
+		return fmt.Errorf("state directory %s: %w", dir, err)
+	}
+	return nil
+}
+
+func (m *Memory) persist(dir string, log *slog.Logger) error {
 	lock, err := lockPrivate(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m := NewMemory()
-	m.meters.saving = true
-	m.claims.unsaved, m.records.unsaved = map[address]struct{}{}, map[address]struct{}{}
 	d := &disk{store: m, log: log, journal: journal{path: filepath.Join(dir, "journal")}}
-	m.disk = d
 	if err := d.load(); err != nil {
-		return nil, errors.Join(err, lock.Unlock())
+		return errors.Join(err, lock.Unlock())
 	}
+	m.disk = d
 
 	stop := make(chan struct{})
 	var saver sync.WaitGroup
@@ -66,21 +76,30 @@ func open(dir string, log *slog.Logger) (*Memory, error) {
 		d.closed = true
 		return errors.Join(d.write(), lock.Unlock())
 	})
-	return m, nil
+	return nil
 }
 
 func (d *disk) load() error {
+	m := d.store
+	m.meters.mu.Lock()
+	m.claims.mu.Lock()
+	m.records.mu.Lock()
 	torn, err := d.journal.read(func(b batch) {
 		for _, budget := range b.Budgets {
-			d.store.meters.restore(budget)
+			m.meters.restore(budget)
 		}
 		for _, claim := range b.Claims {
-			d.store.claims.restore(claim)
+			m.claims.restore(claim)
 		}
 		for _, record := range b.Records {
-			d.store.records.restore(record)
+			m.records.restore(record)
 		}
 	})
+	m.meters.saving = true
+	m.claims.unsaved, m.records.unsaved = map[address]struct{}{}, map[address]struct{}{}
+	m.records.mu.Unlock()
+	m.claims.mu.Unlock()
+	m.meters.mu.Unlock()
 	if err != nil {
 		return err
 	}

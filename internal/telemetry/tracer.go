@@ -52,7 +52,7 @@ func NewTracer(cfg *config.Tracing, log *slog.Logger) (*Tracer, error) {
 			attribute.String("service.version", buildinfo.Version()),
 		)),
 	)
-	return &Tracer{provider: provider, tracer: provider.Tracer(modulePath)}, nil
+	return &Tracer{provider: provider, tracer: provider.Tracer("github.com/foldmcp/fold")}, nil
 }
 
 // Close exports the spans that have ended, until ctx ends.

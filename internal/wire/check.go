@@ -45,7 +45,7 @@ func (m *Message) check() error {
 		return InvalidRequest("invalid_id", `"id" must be a string or a number`)
 	}
 	// The params of a method that fold does not know may spell names as they like.
-	_, known := methods[m.Method]
+	known := Known(m.Method)
 	if err := unambiguous(m.Params(), paramsMembers, known); err != nil {
 		return err
 	}

@@ -129,6 +129,12 @@ func internMethod(root *Node) string {
 	return root.Text("method")
 }
 
+// Known reports whether a method is one that fold reads.
+func Known(method string) bool {
+	_, known := methods[method]
+	return known
+}
+
 // InEra reports whether a method may be used in an era. Unknown methods may.
 func InEra(method string, stateless bool) bool {
 	era := methods[method].era

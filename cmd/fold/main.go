@@ -1,0 +1,92 @@
+// Command fold is the gateway: one governed endpoint between MCP clients and MCP servers.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/demo"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+const usage = `Usage: fold [flags]
+
+Serves many MCP servers at one URL.
+
+  fold --demo
+  fold --upstream files=http://127.0.0.1:8091/mcp
+  fold --config fold.json`
+
+type options struct {
+	origin
+	host, stateDir, pprofAddr string
+	port                      int
+	watch                     bool
+	drain                     time.Duration
+}
+
+func main() { os.Exit(command.Run("fold", run)) }
+
+func run(ctx context.Context, args []string) error {
+	var opts options
+	flags := command.NewFlags("fold", usage)
+	flags.StringVar(&opts.path, "config", "", "the configuration `file` (default: $FOLD_CONFIG, a path or the JSON itself)")
+	flags.StringArrayVar(&opts.upstreams, "upstream", nil, "add the server at `NAME=URL`, under the namespace NAME (repeatable)")
+	isDemo := flags.Bool("demo", false, "serve two small built-in servers")
+	validate := flags.Bool("validate", false, "check the configuration and exit")
+	schema := flags.Bool("schema", false, "print the configuration's JSON Schema and exit")
+	flags.StringVar(&opts.host, "host", "127.0.0.1", "the `address` to listen on")
+	flags.IntVar(&opts.port, "port", 8080, "the `port` to listen on; 0 picks a free one")
+	flags.BoolVar(&opts.watch, "watch", false, "reload when the file changes, as SIGHUP does")
+	flags.StringVar(&opts.stateDir, "state-dir", "", "the `directory` for what must survive a restart (default: under the user's state directory)")
+	flags.DurationVar(&opts.drain, "drain-timeout", 25*time.Second, "how long calls in flight may take at shutdown")
+	flags.StringVar(&opts.pprofAddr, "pprof-addr", "", "serve Go's profiles on this loopback `host:port`")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return command.Usagef("unexpected argument %q; a file goes after --config", flags.Arg(0))
+	case opts.drain <= 0:
+		return command.Usagef("--drain-timeout must be above zero")
+	case *schema:
+		_, err := os.Stdout.Write(config.Schema)
+		return err
+	case *isDemo && (opts.path != "" || opts.upstreams != nil):
+		return command.Usagef("--demo has its own upstreams; leave out --config and --upstream")
+	case *isDemo:
+		servers, err := demo.Start()
+		if err != nil {
+			return err
+		}
+		defer servers.Close()
+		opts.upstreams = servers.Upstreams()
+	default:
+		opts.readEnvironment()
+	}
+	if opts.watch && opts.path == "" {
+		return command.Usagef("--watch needs a configuration file")
+	}
+
+	cfg, text, err := opts.load()
+	if err != nil {
+		return err
+	}
+	if *validate {
+		// Validation often runs where the secrets are not.
+		if missing := cfg.MissingSecrets(os.LookupEnv); len(missing) > 0 {
+			fmt.Fprintln(os.Stderr, "warning: fold will not start without these environment variables:", strings.Join(missing, ", "))
+		}
+		fmt.Println("The configuration is valid.")
+		return nil
+	}
+	return serve(ctx, opts, cfg, text, flags.Log, func(url string) {
+		if *isDemo {
+			fmt.Print(demo.Welcome(url))
+		}
+	})
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/pkg/config"
+	"github.com/foldmcp/fold/pkg/gateway"
+)
+
+const watchInterval, closeTime = 500 * time.Millisecond, 4 * time.Second
+
+func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, log *slog.Logger, started func(url string)) (err error) {
+	// Until this is set, SIGHUP would end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	listener, err := command.Listen(opts.host, opts.port)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	stateDir, err := opts.findStateDir()
+	if err != nil && gateway.NeedsState(cfg, os.LookupEnv) {
+		return fmt.Errorf("%w; set --state-dir", err)
+	}
+	g, err := gateway.New(cfg, gateway.Options{Log: log, StateDir: stateDir, KeepState: opts.stateDir != "", Exposed: !config.IsLoopback(opts.host)})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), closeTime)
+		defer cancel()
+		err = errors.Join(err, g.Close(ctx))
+	}()
+
+	// These go on through the drain, which is worth watching.
+	side, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	if err := serveBeside(side, "server.metricsAddr", cfg.Server.MetricsAddr, metricsPages(g), log); err != nil {
+		return err
+	}
+	if host, _, _ := net.SplitHostPort(opts.pprofAddr); opts.pprofAddr != "" && !config.IsLoopback(host) {
+		return command.Usagef("--pprof-addr must be a loopback host:port, as profiles need no token")
+	}
+	if err := serveBeside(side, "--pprof-addr", opts.pprofAddr, profilePages(), log); err != nil {
+		return err
+	}
+	go opts.reloadOn(ctx, hangups, g, text)
+
+	url := "http://" + listener.Addr().String() + cfg.WithDefaults().Server.MCPPath
+	log.Info("listening", "url", url, "upstreams", len(cfg.Upstreams))
+	started(url)
+	return command.Serve(ctx, listener, command.Server{Handler: g.Handler(), Log: log, Drain: g.Drain, Timeout: opts.drain})
+}
+
+func (o *options) findStateDir() (string, error) {
+	switch {
+	case o.stateDir != "":
+		return o.stateDir, nil
+	case o.path == "":
+		return state.DefaultDir(strconv.Itoa(o.port))
+	}
+	path, err := filepath.Abs(o.path)
+	if err != nil {
+		return "", err
+	}
+	return state.DefaultDir(path)
+}
+
+func serveBeside(ctx context.Context, setting, address string, pages http.Handler, log *slog.Logger) error {
+	if address == "" {
+		return nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%s: %w", setting, err)
+	}
+	log.Info("also listening", "for", setting, "address", listener.Addr().String())
+	go func() {
+		if err := command.Serve(ctx, listener, command.Server{Handler: pages, Log: log}); err != nil {
+			log.Error("stopped listening", "for", setting, "error", err)
+		}
+	}()
+	return nil
+}
+
+func metricsPages(g *gateway.Gateway) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", g.MetricsHandler())
+	return mux
+}
+
+func profilePages() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	return mux
+}
+
+// reloadOn reloads on each signal and, with --watch, when the file's content
+// changes. Reading by name follows the symbolic links that Kubernetes swaps.
+func (o *options) reloadOn(ctx context.Context, signals <-chan os.Signal, g *gateway.Gateway, loaded []byte) {
+	var ticks <-chan time.Time
+	if o.watch {
+		ticks = time.Tick(watchInterval)
+	}
+	for seen := loaded; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+		case <-ticks:
+			// Content counts once it has held still, so that half of a write is not taken for the whole.
+			text, err := os.ReadFile(o.path)
+			settled := bytes.Equal(text, seen)
+			if seen = text; err != nil || !settled || bytes.Equal(text, loaded) {
+				continue
+			}
+		}
+		cfg, text, err := o.load()
+		// The gateway logs the outcome.
+		if loaded = text; err != nil {
+			_ = g.Reject(err)
+		} else {
+			_ = g.Reload(cfg)
+		}
+	}
+}

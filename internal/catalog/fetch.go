@@ -1,0 +1,58 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+const maxPages, maxItems = 10_000, 100_000
+
+// fetch reads all the pages of a list. An upstream that has no such list has an empty one.
+func (s *Shelf) fetch(ctx context.Context, kind Kind, background bool) (*List, error) {
+	k, list := kinds[kind], newList(kind)
+	seen, size := map[string]bool{}, 0
+	for params := []byte(nil); ; {
+		reply, err := s.link.Ask(ctx, k.capability, k.method, params, background)
+		if err != nil {
+			return nil, err
+		}
+		if list.unsupported = reply == nil; reply == nil || params == nil && reply.Code() == wire.CodeMethodNotFound {
+			return list, nil
+		}
+		result := reply.Result()
+		if result == nil {
+			return nil, s.fail(upstream.ReasonBadResponse, fmt.Sprintf("answered %s with error %d", k.method, reply.Code()))
+		}
+		for _, entry := range result.Open(k.member).Children() {
+			before := len(list.Items)
+			if list.add(entry, s.opts.Namespace); len(list.Items) > before {
+				size += len(list.Items[before].JSON)
+			}
+		}
+		if size > s.opts.MaxBytes || len(list.Items) > maxItems || len(seen) >= maxPages {
+			return nil, s.fail(upstream.ReasonTooLarge, fmt.Sprintf("has more %s than %d items, %d pages or server.maxResultBytes", kind, maxItems, maxPages))
+		}
+		list.Private = list.Private || result.Is("cacheScope", "private")
+		if ms, err := strconv.ParseUint(string(result.Get("ttlMs")), 10, 40); err == nil && params == nil {
+			list.TTL = time.Duration(ms) * time.Millisecond
+		}
+		cursor := result.Text("nextCursor")
+		if result.Delete(k.member, "nextCursor", "resultType", "ttlMs", "cacheScope"); params == nil && s.opts.Namespace.Name == "" {
+			list.extra = result.Bytes()
+		}
+		if cursor == "" || seen[cursor] {
+			return list, nil
+		}
+		size += len(cursor)
+		seen[cursor], params = true, wire.Object().SetText("cursor", cursor).Bytes()
+	}
+}
+
+func (s *Shelf) fail(reason, what string) error {
+	return wire.Unavailable(reason, fmt.Sprintf("upstream %q %s", s.opts.Upstream.ID, what), nil)
+}

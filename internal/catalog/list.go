@@ -1,0 +1,148 @@
+package catalog
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/yosida95/uritemplate/v3"
+
+	"github.com/foldmcp/fold/internal/bridge"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// maxViews bounds the filtered forms of one list.
+const maxViews = 256
+
+// An Item is one entry of a list.
+type Item struct {
+	Name   string // the upstream's own name, URI or template
+	JSON   []byte // renamed
+	Params []wire.Param
+
+	session []byte // JSON for session-era clients
+	pattern func() *regexp.Regexp
+}
+
+// A List is one upstream's whole list. Its exported fields never change.
+type List struct {
+	Items   []*Item
+	Private bool          // not to be shared between callers
+	TTL     time.Duration // the upstream's hint; zero if it gave none
+
+	kind        Kind
+	index       map[string]*Item
+	unsupported bool   // the upstream lacks the capability
+	extra       []byte // the other members of the upstream's result
+
+	mu    sync.RWMutex
+	views map[uint64]*View
+}
+
+func newList(kind Kind) *List {
+	return &List{kind: kind, index: map[string]*Item{}, views: map[uint64]*View{}}
+}
+
+// Item returns the item with the upstream's own name, or nil. A nil list has none.
+func (l *List) Item(name string) *Item {
+	if l == nil {
+		return nil
+	}
+	return l.index[name]
+}
+
+// add keeps an entry, unless it is a repeat or has no one name.
+func (l *List) add(entry *wire.Node, ns Namespace) {
+	key := kinds[l.kind].key
+	name, keys := entry.Text(key), 0
+	// With a second name, a tool could pose as another upstream's to a client that reads the last.
+	for member := range entry.All() {
+		if strings.EqualFold(member, key) {
+			keys++
+		}
+	}
+	if name == "" || keys != 1 || l.index[name] != nil {
+		return
+	}
+	item := &Item{Name: name}
+	if ns.Name != "" {
+		if ns.QualifyApp(entry); !l.kind.hasURIs() {
+			entry.SetText(key, ns.Public(name))
+		} else if AlwaysQualified(name) {
+			entry.SetText(key, ns.Qualify(name))
+		}
+	}
+	item.JSON = entry.Bytes()
+	item.session = item.JSON
+	switch l.kind {
+	case Tools:
+		if bytes.Contains(item.JSON, []byte("x-mcp-header")) {
+			item.Params = wire.ParamsOf(entry.Open("inputSchema"))
+		}
+		if bridge.FitTool(entry) {
+			item.session = entry.Bytes()
+		}
+	case Templates:
+		item.pattern = sync.OnceValue(func() *regexp.Regexp { return compileTemplate(name) })
+	}
+	l.Items, l.index[name] = append(l.Items, item), item
+}
+
+func compileTemplate(text string) (pattern *regexp.Regexp) {
+	// The library panics on a template whose expression it cannot compile, and the text is an upstream's.
+	defer func() { _ = recover() }()
+	if template, err := uritemplate.New(text); err == nil {
+		return template.Regexp()
+	}
+	return nil
+}
+
+// A View is the items of a list that one class of callers may see.
+type View struct {
+	Items []*Item
+
+	list   *List
+	sum    [16]byte
+	claims map[string]struct{} // of a list of URIs
+}
+
+// View filters the list, once for each class. Equal classes must allow the same names.
+func (l *List) View(class uint64, allows func(name string) bool) *View {
+	l.mu.RLock()
+	v := l.views[class]
+	l.mu.RUnlock()
+	if v != nil {
+		return v
+	}
+	v = &View{list: l, claims: map[string]struct{}{}}
+	sum := sha256.New()
+	for _, item := range l.Items {
+		if allows(item.Name) {
+			v.Items = append(v.Items, item)
+			if sum.Write(item.JSON); l.kind.hasURIs() {
+				v.claims[l.kind.claim(item.Name)] = struct{}{}
+			}
+		}
+	}
+	v.sum = [16]byte(sum.Sum(nil))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.views) >= maxViews {
+		clear(l.views)
+	}
+	l.views[class] = v
+	return v
+}
+
+var variable = regexp.MustCompile(`\{([+#./;]?)[^?&}][^}]*\}`)
+
+// claim is equal for two URIs or templates that stand for the same resources.
+func (k Kind) claim(name string) string {
+	if k == Templates {
+		return variable.ReplaceAllString(name, "{$1}")
+	}
+	return name
+}

@@ -1,0 +1,65 @@
+package catalog
+
+import (
+	"strings"
+)
+
+// A Holder is what is known of one upstream's resources.
+type Holder struct {
+	Resources, Templates *List // nil if never read
+	// Barren is set if the upstream is known to have no resources at all.
+	Barren bool
+}
+
+// strength is how firmly an upstream claims a URI.
+type strength int
+
+const (
+	none     strength = iota
+	possible          // it has resources, and not all need be listed
+	likely            // a template starts the same way; servers match more loosely than RFC 6570
+	matched           // by a template
+	listed
+)
+
+func (h Holder) claims(uri string) strength {
+	// A completion names a template where a read names a resource.
+	if h.Resources.Item(uri) != nil || h.Templates.Item(uri) != nil {
+		return listed
+	}
+	if h.Barren {
+		return none
+	}
+	best := possible
+	if h.Templates == nil {
+		return best
+	}
+	for _, template := range h.Templates.Items {
+		start, _, _ := strings.Cut(template.Name, "{")
+		if !strings.HasPrefix(uri, start) {
+			continue
+		}
+		if pattern := template.pattern(); pattern != nil && pattern.MatchString(uri) {
+			return matched
+		}
+		if start != "" {
+			best = likely
+		}
+	}
+	return best
+}
+
+// Owners returns the indexes of the holders with the strongest claim to a bare
+// URI, and whether any of them lists it or a template for it. The URI routes
+// only if there is exactly one: order never decides.
+func Owners(uri string, holders []Holder) (owners []int, known bool) {
+	best := possible
+	for i, h := range holders {
+		if s := h.claims(uri); s > best {
+			best, owners = s, append(owners[:0], i)
+		} else if s == best {
+			owners = append(owners, i)
+		}
+	}
+	return owners, best >= matched
+}

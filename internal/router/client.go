@@ -1,0 +1,157 @@
+package router
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/bridge"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// A client is the router's state for one session: its links to the upstreams that it has used.
+type client struct {
+	rt      *Router
+	session *endpoint.Session
+	who     atomic.Pointer[authn.Principal] // of its latest request
+
+	mu      sync.Mutex
+	links   map[*source]*link
+	aliases map[string]string // of task ids
+	closed  bool
+}
+
+// A link is a client's attachment to one upstream.
+type link struct {
+	*bridge.Link
+	client *client
+	source *source
+
+	mu            sync.Mutex
+	shelf         *catalog.Shelf // for lists that differ from the shared ones
+	own           []string       // the changes that this client's session has announced
+	subscriptions map[subscription]wire.Topic
+}
+
+// A subscription is a topic as one holder named it. Its value is the upstream's own name.
+type subscription struct{ holder, public string }
+
+func clientOf(s *endpoint.Session) *client { return s.Attachment.(*client) }
+
+func (c *client) act(who *authn.Principal) {
+	if c.who.Load() != who {
+		c.who.Store(who)
+		for _, l := range c.all() {
+			l.Act(who)
+		}
+	}
+}
+
+// viewer returns the client under the current snapshot, unless that no longer admits it.
+func (c *client) viewer() (v viewer, ok bool) {
+	v = viewer{snap: c.rt.current.Load(), who: c.who.Load()}
+	return v, v.resolveTenant() == nil && v.owner == c.session.Owner
+}
+
+func (c *client) link(src *source) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.links[src]; l != nil {
+		return l
+	}
+	l := &link{client: c, source: src}
+	opts := bridge.Options{
+		Client: c.session.Client, Lot: &c.rt.lot, Lists: src.Config().Auth.PerCaller(),
+		Inbound: l.inbound, Notify: c.session.Notify, Renewed: l.renewed,
+	}
+	if !c.session.Stateless {
+		opts.Session = c.session
+	}
+	l.Link = bridge.NewLink(src.Upstream, opts)
+	if l.Act(c.who.Load()); c.closed {
+		l.Close(true)
+		return l
+	}
+	if c.links == nil {
+		c.links = map[*source]*link{}
+	}
+	c.links[src] = l
+	return l
+}
+
+func (c *client) all() []*link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.links))
+}
+
+// Close ends the client's upstream sessions. If only this process is ending, it
+// leaves those that a task may be running in.
+func (c *client) Close(over bool) {
+	over = over || !c.session.Held()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, l := range c.links {
+		l.Close(over)
+	}
+	c.links, c.closed = nil, true
+}
+
+func (c *client) forget(sources []*source) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, src := range sources {
+		if l := c.links[src]; l != nil {
+			l.Close(true)
+			delete(c.links, src)
+		}
+	}
+}
+
+// shelf returns where this client's list of a kind comes from.
+func (c *client) shelf(m *member, kind catalog.Kind) *catalog.Shelf {
+	if m.cfg.Auth.PerCaller() {
+		return c.link(m.source).ownShelf()
+	}
+	c.mu.Lock()
+	l := c.links[m.source]
+	c.mu.Unlock()
+	if l != nil && l.announced(kind.Change()) {
+		return l.ownShelf()
+	}
+	return m.library.Shelf(c.session.Can)
+}
+
+func (l *link) ownShelf() *catalog.Shelf {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.shelf == nil {
+		opts := l.source.library.Options()
+		opts.Changed = l.client.changed
+		l.shelf = catalog.NewShelf(l.Link, opts)
+	}
+	return l.shelf
+}
+
+func (c *client) changed(change string) { c.session.Notify(wire.NewRequest(nil, change, nil)) }
+
+func (l *link) announced(change string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Contains(l.own, change)
+}
+
+// renewed goes back to the shared lists, as the new session has nothing of the old one's own.
+func (l *link) renewed() {
+	l.mu.Lock()
+	own := l.own
+	l.own, l.shelf = nil, nil
+	l.mu.Unlock()
+	for _, change := range own {
+		l.client.changed(change)
+	}
+}

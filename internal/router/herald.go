@@ -1,0 +1,98 @@
+package router
+
+import (
+	"sync"
+	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// heraldPause is the least time between two rounds of announcements, each of which visits every session.
+const heraldPause = 50 * time.Millisecond
+
+// A herald gathers list changes, so that a burst of them costs one round.
+type herald struct {
+	announce func(news)
+
+	mu      sync.Mutex
+	pending news
+	running bool
+	done    bool
+}
+
+// news maps each change to the upstreams that had it. A nil upstream concerns everyone.
+type news map[string]map[*source]struct{}
+
+func (h *herald) post(src *source, changes ...string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.pending == nil {
+		h.pending = news{}
+	}
+	for _, change := range changes {
+		if h.pending[change] == nil {
+			h.pending[change] = map[*source]struct{}{}
+		}
+		h.pending[change][src] = struct{}{}
+	}
+	if !h.running {
+		h.running = true
+		go h.run()
+	}
+}
+
+func (h *herald) run() {
+	for {
+		h.mu.Lock()
+		pending := h.pending
+		if h.pending, h.running = nil, pending != nil && !h.done; !h.running {
+			h.mu.Unlock()
+			return
+		}
+		h.mu.Unlock()
+		h.announce(pending)
+		time.Sleep(heraldPause)
+	}
+}
+
+func (h *herald) stop() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.done = true
+}
+
+func (h *herald) stopped() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.done
+}
+
+// announce tells each client of the changes to upstreams that it may see.
+func (rt *Router) announce(n news) {
+	notices := map[string]*wire.Message{}
+	for change := range n {
+		notices[change] = wire.NewRequest(nil, change, nil)
+	}
+	for _, s := range rt.endpoint.Sessions() {
+		c := clientOf(s)
+		v, ok := c.viewer()
+		for change, sources := range n {
+			for src := range sources {
+				if ok && (src == nil || v.sees(src.ID)) {
+					c.expire(sources, change)
+					s.Notify(notices[change])
+					break
+				}
+			}
+		}
+	}
+}
+
+// expire drops a client's own copies of lists that have changed for everyone.
+func (c *client) expire(sources map[*source]struct{}, change string) {
+	for _, l := range c.all() {
+		if _, changed := sources[l.source]; changed && l.announced(change) {
+			l.ownShelf().Invalidate(change)
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package router
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/quota"
+	"github.com/foldmcp/fold/internal/telemetry"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// A call is one request on its way through the pipeline. Each stage fills in its part.
+type call struct {
+	x     endpoint.Exchange
+	event audit.Event
+	span  telemetry.Span
+	viewer
+	held   bool // the snapshot has not been released
+	client *client
+
+	// Set by route.
+	member *member
+	use    use
+	public string // the URI as the client wrote it
+	task   *task
+}
+
+func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{held: true}
+	c.snap = rt.acquire()
+	defer c.release()
+	c.x.Init(w, r)
+	rt.enter(c)
+	reply, err := rt.admit(c)
+	rt.exit(c, reply, err)
+}
+
+func (c *call) release() {
+	if c.held {
+		c.held = false
+		c.snap.release()
+	}
+}
+
+// admit is the first half of the pipeline, which concerns the HTTP request.
+func (rt *Router) admit(c *call) (*wire.Message, error) {
+	if preflight, err := rt.endpoint.Guard(&c.x); preflight || err != nil {
+		return nil, err
+	}
+	if err := rt.authenticate(c); err != nil {
+		return nil, err
+	}
+	if err := c.resolveTenant(); err != nil {
+		return nil, err
+	}
+	if err := rt.endpoint.Accept(&c.x, c.owner); err != nil {
+		return nil, err
+	}
+	if c.x.Batch != nil {
+		return nil, rt.batch(c)
+	}
+	return rt.dispatch(c)
+}
+
+// dispatch is the second half, which concerns one message.
+func (rt *Router) dispatch(c *call) (*wire.Message, error) {
+	rt.describe(c)
+	c.client = clientOf(c.x.Session)
+	c.client.act(c.who)
+	if serve := rt.local(c); serve != nil {
+		if err := rt.charge(c); err != nil {
+			return nil, err
+		}
+		return serve(rt, c)
+	}
+	if err := rt.route(c); err != nil {
+		return nil, err
+	}
+	if err := c.authorize(); err != nil {
+		return nil, err
+	}
+	if err := rt.precheck(c); err != nil {
+		return nil, err
+	}
+	if err := rt.charge(c); err != nil {
+		return nil, err
+	}
+	return rt.relay(c)
+}
+
+// local returns what serves a message that goes to no one upstream, or nil.
+func (rt *Router) local(c *call) func(*Router, *call) (*wire.Message, error) {
+	if c.x.IsPlumbing() {
+		return (*Router).plumb
+	}
+	if c.x.ID() == nil {
+		return (*Router).tell
+	}
+	switch c.event.Method {
+	case wire.Initialize, wire.Discover:
+		return (*Router).greet
+	case wire.Listen:
+		return (*Router).listen
+	case wire.SetLevel:
+		return (*Router).setLevel
+	case wire.ListTasks:
+		return (*Router).listTasks
+	}
+	if _, ok := catalog.KindOf(c.event.Method); ok {
+		return (*Router).list
+	}
+	return nil
+}
+
+// batch takes each element through dispatch and exit, as if it had come alone.
+func (rt *Router) batch(c *call) error {
+	for _, text := range c.x.Batch.All() {
+		element := &call{viewer: c.viewer}
+		err := c.x.Element(&element.x, text)
+		rt.enter(element)
+		var reply *wire.Message
+		if err == nil {
+			reply, err = rt.dispatch(element)
+		}
+		rt.exit(element, reply, err)
+	}
+	return nil
+}
+
+func (rt *Router) authenticate(c *call) (err error) {
+	if rt.opts.Auth == nil {
+		return nil
+	}
+	if c.who, err = rt.opts.Auth.Authenticate(c.x.R.Context(), wire.First(c.x.R.Header, "Authorization")); err == nil {
+		c.x.Expires = c.who.Expires
+		return nil
+	}
+	refusal, ok := errors.AsType[*authn.Error](err)
+	if !ok {
+		return err
+	}
+	if refusal.Challenge == "" {
+		return &wire.Error{Status: refusal.Status, Code: wire.CodeUnavailable, Reason: refusal.Reason, Message: refusal.Message, RetryAfter: 5 * time.Second}
+	}
+	c.x.Header().Set("WWW-Authenticate", refusal.Challenge)
+	return wire.Refusal(refusal.Status, refusal.Reason, refusal.Message)
+}
+
+// charge spends from all the limits that apply, or from none. It is the last
+// stage that can refuse, so a refused request is free.
+func (rt *Router) charge(c *call) error {
+	// An answer, a cancellation or a goodbye only ever ends work.
+	if c.x.ID() == nil && c.x.IsPlumbing() && c.x.R.Method != http.MethodGet {
+		return nil
+	}
+	var ofTenant, ofUpstream quota.Limits
+	if c.tenant != nil {
+		ofTenant = quota.ForTenant(c.tenant.Config)
+	}
+	if c.member != nil {
+		ofUpstream = c.member.limits
+	}
+	spends := c.member != nil && c.event.Method != wire.CancelTask && c.event.Method != wire.Unsubscribe
+	over := quota.Charge(c.x.Context(), rt.opts.Store, spends, rt.limits, quota.ForPrincipal(rt.opts.Server, c.owner), ofTenant, ofUpstream)
+	if over == nil {
+		return nil
+	}
+	whose := "the " + string(over.Scope)
+	if over.Scope == quota.Tenant || over.Scope == quota.Upstream {
+		whose = fmt.Sprintf("%s %q", over.Scope, over.ID)
+	}
+	err := &wire.Error{Code: wire.CodeRateLimited, Reason: string(over.Scope) + "_rate_limited", Message: "the rate limit of " + whose + " is reached", RetryAfter: over.RetryAfter}
+	outcome := telemetry.CallRateLimited
+	if over.Budget {
+		err.Code, err.Reason, err.Message = wire.CodeBudget, string(over.Scope)+"_budget_exhausted", "the budget of "+whose+" is spent"
+		outcome = telemetry.CallBudgetExhausted
+	} else if over.Scope != quota.Upstream {
+		err.Status = http.StatusTooManyRequests
+	}
+	if c.member != nil {
+		c.refused(outcome)
+	}
+	return err
+}

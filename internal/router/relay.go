@@ -1,0 +1,175 @@
+package router
+
+import (
+	"strings"
+	"time"
+
+	"github.com/foldmcp/fold/internal/bridge"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/telemetry"
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// precheck refuses, before it is charged, a call that could not be sent.
+func (rt *Router) precheck(c *call) error {
+	if err := c.member.Ready(); err != nil {
+		c.refused(telemetry.CallCircuitOpen)
+		return err
+	}
+	if !c.x.Stateless || c.event.Method != wire.CallTool {
+		return nil
+	}
+	check := func(list *catalog.List) error {
+		if tool := list.Item(c.use.name); tool != nil {
+			return wire.CheckParams(c.x.Message, tool.Params, c.x.R.Header)
+		}
+		return nil
+	}
+	shelf := c.client.shelf(c.member, catalog.Tools)
+	if check(shelf.Last(catalog.Tools)) == nil {
+		return nil
+	}
+	list, _ := shelf.Get(catalog.Tools).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // the schema may have been stale
+	return check(list)
+}
+
+// refused records an upstream call that a guard stopped.
+func (c *call) refused(outcome string) {
+	c.member.metrics.Call(outcome, 0)
+	c.span.Client(c.member.ID, c.event.Method).EndClient(outcome)
+}
+
+// relay sends the request upstream, and makes the reply's names and links public.
+func (rt *Router) relay(c *call) (*wire.Message, error) {
+	l, span := c.client.link(c.member.source), c.span.Client(c.member.ID, c.event.Method)
+	out := bridge.Call{X: &c.x, Caller: c.who, Header: traceHeaders(span.Trace())}
+	if meta := c.x.Message.Meta(); rt.opts.Tracer != nil && meta.Has("traceparent") {
+		meta.SetText("traceparent", span.Trace().Parent)
+	}
+	if c.task != nil {
+		out.Via = &c.task.Session
+	}
+	switch c.event.Method {
+	case wire.CallTool:
+		out.Params = func(fresh bool) []wire.Param { return rt.params(c, fresh) }
+	case wire.Subscribe:
+		if err := l.subscribe(c.x.Session.Hash, c.public, wire.Topic{Name: c.use.name}); err != nil {
+			return nil, err
+		}
+	}
+
+	began := time.Now()
+	reply, err := l.Call(&out)
+	outcome := callOutcome(reply, err)
+	c.member.metrics.Call(outcome, time.Since(began))
+	span.EndClient(outcome)
+	if c.event.SessionReset = out.Reset; out.Reset {
+		c.member.metrics.SessionReset()
+	}
+
+	if c.event.Method == wire.Unsubscribe || c.event.Method == wire.Subscribe && outcome != telemetry.CallOK {
+		l.unsubscribe(c.x.Session.Hash, c.public)
+	}
+	if c.task != nil && upstream.IsSessionLost(err) {
+		return nil, rt.forgetTask(c)
+	}
+	if err != nil || reply.Result() == nil {
+		return reply, err
+	}
+	if err := rt.trackTask(c, out.Served, reply.Result()); err != nil {
+		return nil, err
+	}
+	if c.x.Stateless && c.event.Method == wire.ReadResource && c.shapes() && reply.Result().Has("cacheScope") {
+		reply.Result().SetText("cacheScope", "private")
+	}
+	if c.snap.passthrough == nil && (reply.Mentions(`"uri"`) || reply.Mentions(`resourceUri"`)) {
+		rt.publishLinks(c, reply.Result())
+	}
+	return reply, nil
+}
+
+func traceHeaders(t telemetry.Trace) []wire.Header {
+	var headers []wire.Header
+	for _, h := range [...]wire.Header{{Name: "Traceparent", Value: t.Parent}, {Name: "Tracestate", Value: t.State}, {Name: "Baggage", Value: t.Baggage}} {
+		if h.Value != "" {
+			headers = append(headers, h)
+		}
+	}
+	return headers
+}
+
+func callOutcome(reply *wire.Message, err error) string {
+	if err == nil && reply.Failure() == nil {
+		return telemetry.CallOK
+	} else if err == nil {
+		return telemetry.CallError
+	}
+	switch endpoint.Failure(err).Reason {
+	case endpoint.ReasonCancelled:
+		return telemetry.CallCancelled
+	case upstream.ReasonTimeout:
+		return telemetry.CallTimeout
+	case upstream.ReasonCircuitOpen:
+		return telemetry.CallCircuitOpen
+	}
+	return telemetry.CallError
+}
+
+// params returns the arguments that the called tool mirrors in headers.
+func (rt *Router) params(c *call, fresh bool) []wire.Param {
+	shelf, read := c.client.shelf(c.member, catalog.Tools), (*catalog.Shelf).Recent
+	if fresh {
+		read = (*catalog.Shelf).Refresh
+	}
+	_, _ = read(shelf, catalog.Tools).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // without it the upstream is the judge
+	if tool := shelf.Last(catalog.Tools).Item(c.use.name); tool != nil {
+		return tool.Params
+	}
+	return nil
+}
+
+// publishLinks qualifies each URI in a result that would not route back to its upstream as it is.
+func (rt *Router) publishLinks(c *call, result *wire.Node) {
+	if c.task != nil && c.x.Stateless {
+		result = result.Open("result")
+	}
+	ns := c.member.namespace
+	ns.QualifyApp(result)
+	var members []*member
+	var holders []catalog.Holder
+	catalog.RewriteLinks(result, func(uri string) string {
+		switch {
+		case c.public != "" && uri == c.use.name:
+			return c.public
+		case catalog.AlwaysQualified(uri):
+			return ns.Qualify(uri)
+		case strings.HasPrefix(uri, "https://"), strings.HasPrefix(uri, "http://"): // a client may fetch these itself
+			return uri
+		case members == nil:
+			if members = c.visible(); len(members) > 1 {
+				holders = rt.holders(c, members, (*catalog.Shelf).Recent)
+			}
+		}
+		if len(members) > 1 && !c.routesTo(c.member, uri, members, holders) {
+			return ns.Qualify(uri)
+		}
+		return uri
+	})
+}
+
+// routesTo reports whether locate would find want for a bare URI, given what is known now.
+func (v *viewer) routesTo(want *member, uri string, members []*member, holders []catalog.Holder) bool {
+	own, rivals := -1, make([]catalog.Holder, 0, len(members))
+	for i, m := range members {
+		if m == want {
+			own = len(rivals)
+		} else if !v.decide(m.ID, use{method: wire.ReadResource, name: uri}).Allowed {
+			continue
+		}
+		rivals = append(rivals, holders[i])
+	}
+	owners, _ := catalog.Owners(uri, rivals)
+	return len(owners) == 1 && owners[0] == own
+}

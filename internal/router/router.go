@@ -1,0 +1,94 @@
+// Package router is the gateway's pipeline: every MCP request goes in at
+// [Router.ServeHTTP], and comes out as one response, one audit event, one set of
+// metrics and one span. The order of the stages is in pipeline.go.
+package router
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/bridge"
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/quota"
+	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/telemetry"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// Options are the parts of a gateway that are fixed when it starts.
+type Options struct {
+	Server  config.Server
+	Routing config.Routing
+	Auth    *authn.Authenticator // nil lets everyone in
+	Store   state.Store
+	Audit   *audit.Auditor
+	Metrics *telemetry.Metrics
+	Tracer  *telemetry.Tracer
+	Lookup  func(name string) (string, bool) // finds secrets
+	Log     *slog.Logger
+}
+
+// A Router serves nothing until the first [Router.Apply].
+type Router struct {
+	opts     Options
+	limits   quota.Limits
+	endpoint *endpoint.Endpoint
+	current  atomic.Pointer[snapshot]
+	lot      bridge.Lot
+	herald   *herald
+
+	applying sync.Mutex
+	retired  chan struct{} // closed when all that was swapped out has been closed
+}
+
+// New returns a router, which must be closed.
+func New(opts Options) *Router {
+	rt := &Router{opts: opts, limits: quota.ForServer(opts.Server), retired: make(chan struct{})}
+	close(rt.retired)
+	rt.current.Store(newSnapshot())
+	var perPrincipal endpoint.Limit
+	if opts.Auth != nil {
+		perPrincipal = endpoint.Limit{Max: opts.Server.MaxSessionsPerPrincipal, Setting: "server.maxSessionsPerPrincipal"}
+	}
+	rt.herald = &herald{announce: rt.announce}
+	rt.endpoint = endpoint.New(endpoint.Options{
+		Hosts: opts.Server.AllowedHosts, HostsSetting: "server.allowedHosts",
+		BodyBytes: endpoint.Limit{Max: opts.Server.MaxBodyBytes, Setting: "server.maxBodyBytes"},
+		Sessions:  endpoint.Limit{Max: opts.Server.MaxSessions, Setting: "server.maxSessions"},
+		PerOwner:  perPrincipal,
+		Idle:      opts.Server.SessionIdleMs.Duration(),
+		Adopt:     true,
+		Attach:    func(s *endpoint.Session) endpoint.Attachment { return &client{rt: rt, session: s} },
+	})
+	return rt
+}
+
+// CheckHost refuses a request whose Host or Origin is not allowed.
+func (rt *Router) CheckHost(r *http.Request) error { return rt.endpoint.CheckHost(r) }
+
+// Drain ends the idle streams, and waits until no call is parked. Calls go on.
+func (rt *Router) Drain(ctx context.Context) {
+	rt.endpoint.Drain()
+	rt.lot.Wait(ctx)
+}
+
+// Draining reports whether Drain has been called.
+func (rt *Router) Draining() bool { return rt.endpoint.Draining() }
+
+// Close fails the calls in flight and ends the upstream sessions. It waits for both until ctx ends.
+func (rt *Router) Close(ctx context.Context) {
+	rt.applying.Lock()
+	defer rt.applying.Unlock()
+	rt.endpoint.Close()
+	rt.herald.stop()
+	rt.swap(ctx, newSnapshot())
+	select {
+	case <-rt.retired:
+	case <-ctx.Done():
+	}
+}

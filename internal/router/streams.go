@@ -1,0 +1,125 @@
+package router
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+func (rt *Router) plumb(c *call) (*wire.Message, error) {
+	if c.x.R.Method == http.MethodGet {
+		rt.awaken(c, c.visible()) // the session may have begun on another process
+		c.release()
+	}
+	return rt.endpoint.Plumb(&c.x)
+}
+
+// eachLink runs f at once on the client's links to upstreams that it may see.
+func (c *call) eachLink(f func(*link)) {
+	var running sync.WaitGroup
+	for _, l := range c.client.all() {
+		if c.sees(l.source.ID) {
+			running.Go(func() { f(l) })
+		}
+	}
+	running.Wait()
+}
+
+// tell passes on a client's notification. An upstream that is not connected yet has no use for it.
+func (rt *Router) tell(c *call) (*wire.Message, error) {
+	m := c.x.Message
+	if m.Method == wire.RootsChanged || m.Method == wire.TaskStatus && c.snap.passthrough != nil {
+		c.eachLink(func(l *link) { _ = l.Tell(c.x.Context(), m.Clone()) }) // a notification has no failure to report
+		return nil, nil
+	}
+	// Without an id a call is still a call to some servers, so only what cannot be one goes on.
+	if c.member = c.snap.passthrough; c.member == nil || wire.Known(m.Method) {
+		c.member = nil
+		return nil, nil
+	}
+	c.use = use{method: m.Method}
+	if c.authorize() != nil {
+		return nil, nil
+	}
+	l := c.client.link(c.member.source)
+	if _, err := l.Connect(c.x.Context()); err != nil {
+		return nil, err
+	}
+	return nil, l.Tell(c.x.Context(), m)
+}
+
+func (rt *Router) setLevel(c *call) (*wire.Message, error) {
+	if err := c.x.Session.SetLevel(c.x.Message); err != nil {
+		return nil, err
+	}
+	c.eachLink(func(l *link) { l.SyncLevel(c.x.Context(), c.x.Level()) })
+	return c.x.Result(wire.Empty), nil
+}
+
+// listen serves subscriptions/listen. A topic that is denied, unknown or not
+// offered is left out of the acknowledgement, which is how MCP refuses one.
+func (rt *Router) listen(c *call) (*wire.Message, error) {
+	asked, holder := wire.FilterOf(c.x.Message), c.x.RequestID
+	if len(asked.Topics) > endpoint.MaxTopics {
+		return nil, endpoint.ErrTooManyTopics
+	}
+	honoured := wire.Filter{Lists: asked.Lists}
+	if asked.Lists != nil {
+		if servers := rt.meet(c, c.visible()); c.snap.passthrough != nil && len(servers) == 1 && servers[0] != nil {
+			announced := wire.Announced(servers[0].Capabilities())
+			honoured.Lists = slices.DeleteFunc(honoured.Lists, func(change string) bool { return !slices.Contains(announced, change) })
+		}
+	}
+
+	type wish struct{ public, own wire.Topic }
+	wishes := map[*link][]wish{}
+	for _, public := range asked.Topics {
+		if public.Task && c.x.Session.Can&wire.CanTasks == 0 {
+			return nil, wire.MissingCapability(wire.CanTasks)
+		}
+		m, own, ok := rt.locateTopic(c, public)
+		if !ok {
+			continue
+		}
+		l := c.client.link(m.source)
+		if err := l.subscribe(holder, public.Name, own); err != nil {
+			return nil, err
+		}
+		defer l.unsubscribe(holder, public.Name)
+		wishes[l] = append(wishes[l], wish{public, own})
+	}
+	for l, all := range wishes {
+		var topics []wire.Topic
+		for _, w := range all {
+			topics = append(topics, w.own)
+		}
+		defer l.Unwatch(holder)
+		granted, err := l.Watch(c.x.Context(), holder, topics)
+		if err != nil {
+			return nil, err
+		}
+		for _, w := range all {
+			if slices.Contains(granted, w.own) {
+				honoured.Topics = append(honoured.Topics, w.public)
+			}
+		}
+	}
+	c.release()
+	return c.x.Listen(honoured)
+}
+
+// locateTopic returns the upstream of a topic that the caller may subscribe to, and its own name for it.
+func (rt *Router) locateTopic(c *call, public wire.Topic) (*member, wire.Topic, bool) {
+	if public.Task {
+		t, m, err := rt.findTask(c, public.Name)
+		if err != nil {
+			return nil, public, false
+		}
+		return m, wire.Topic{Task: true, Name: t.ID}, c.decide(m.ID, t.use()).Allowed
+	}
+	m, uri, err := rt.locate(c, public.Name, false)
+	return m, wire.Topic{Name: uri}, err == nil && c.decide(m.ID, use{method: wire.ReadResource, name: uri}).Allowed
+}

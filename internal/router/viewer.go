@@ -1,0 +1,96 @@
+package router
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/policy"
+	"github.com/foldmcp/fold/internal/tenant"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// ReasonTenantSubset is the reason for denying an upstream that the caller's tenant does not have.
+const ReasonTenantSubset = "tenant_subset"
+
+// A viewer is a caller under one snapshot. It decides what the caller may see and use.
+type viewer struct {
+	snap   *snapshot
+	who    *authn.Principal // nil without authentication
+	tenant *tenant.Tenant
+	grant  *policy.Grant
+	owner  string // issuer, subject and tenant together; empty without authentication
+}
+
+// A use is something that policy rules on, under the upstream's own name for it.
+type use struct {
+	method, name string
+	template     bool
+}
+
+func useOf(kind catalog.Kind, name string) use {
+	return use{kind.Invoke(), name, kind == catalog.Templates}
+}
+
+func (v *viewer) resolveTenant() (err error) {
+	if v.who != nil {
+		if v.tenant, err = v.snap.tenants.Resolve(v.who); err != nil {
+			return &wire.Error{Status: http.StatusForbidden, Code: wire.CodeDenied, Reason: "ambiguous_tenant", Message: "the caller belongs to more than one tenant", Cause: err}
+		}
+		id := ""
+		if v.tenant != nil {
+			id = v.tenant.ID
+		}
+		// The length keeps any issuer and subject from spelling another pair.
+		v.owner = id + ":" + strconv.Itoa(len(v.who.Issuer)) + ":" + v.who.Issuer + v.who.Subject
+	}
+	v.grant = v.snap.policy.Grant(v.who)
+	return nil
+}
+
+// sees reports whether the caller may use anything of an upstream.
+func (v *viewer) sees(id string) bool { return v.tenant.Sees(id) && v.grant.Reaches(id) }
+
+func (v *viewer) visible() []*member {
+	if v.tenant == nil && v.grant.Class() == 0 {
+		return v.snap.members
+	}
+	members := make([]*member, 0, len(v.snap.members))
+	for _, m := range v.snap.members {
+		if v.sees(m.ID) {
+			members = append(members, m)
+		}
+	}
+	return members
+}
+
+// decide is the one function behind what is listed, what is called and what is notified.
+func (v *viewer) decide(id string, u use) policy.Decision {
+	switch {
+	case !v.tenant.Sees(id):
+		return policy.Decision{Reason: ReasonTenantSubset}
+	case u.template:
+		return v.grant.DecideTemplate(id, u.name)
+	}
+	return v.grant.Decide(id, u.method, u.name)
+}
+
+// shapes reports whether what this caller gets could differ from what another would.
+func (v *viewer) shapes() bool { return v.who != nil || v.snap.cfg.Policy != nil }
+
+// authorize applies the tenant's subset, then policy.
+func (c *call) authorize() error {
+	if c.event.Method == wire.Unsubscribe || c.event.Method == wire.CancelTask {
+		return nil // a caller that has lost access can still stop what it started
+	}
+	decision := c.decide(c.member.ID, c.use)
+	if c.event.RuleID = decision.RuleID; decision.Allowed {
+		c.event.Decision = audit.Allow
+		return nil
+	}
+	c.event.Decision = audit.Deny
+	return &wire.Error{Code: wire.CodeDenied, Reason: decision.Reason, Message: fmt.Sprintf("policy denies %.100s of %.200q", c.event.Method, c.event.Name)}
+}

@@ -1,0 +1,161 @@
+// Package gateway is fold as a library: an [http.Handler] that federates and
+// governs MCP servers.
+//
+// Make one with [New], serve [Gateway.Handler], and end with [Gateway.Close].
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/discovery"
+	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/telemetry"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// Options are a gateway's surroundings. The zero value is usable.
+type Options struct {
+	// Log gets the gateway's log. Nil is [slog.Default].
+	Log *slog.Logger
+	// Stdout gets the events of a stdout audit sink. Nil is [os.Stdout].
+	Stdout io.Writer
+	// LookupEnv finds secrets and REDIS_URL. Nil is [os.LookupEnv].
+	LookupEnv func(name string) (string, bool)
+	// StateDir is where budgets, used assertions, task owners and undelivered
+	// audit events survive a restart. Empty keeps them in memory.
+	StateDir string
+	// KeepState uses StateDir even if the configuration can do without it, for the sake of task owners.
+	KeepState bool
+	// Exposed says that the handler is served off loopback. A configuration that
+	// can hold upstream credentials must then write out auth.mode.
+	Exposed bool
+}
+
+// A Gateway is safe for concurrent use.
+type Gateway struct {
+	opts    Options
+	router  *router.Router
+	handler http.Handler
+	store   state.Store
+	auditor *audit.Auditor
+	metrics *telemetry.Metrics
+	tracer  *telemetry.Tracer
+	poller  *discovery.Poller // nil without discovery
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	closeOnce  sync.Once
+
+	mu         sync.Mutex
+	cfg        *config.Config    // with defaults
+	discovered []config.Upstream // as the last good document had them
+}
+
+// New checks cfg and starts a gateway. It keeps a copy of cfg, and waits for no upstream.
+func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
+	opts.Log = cmp.Or(opts.Log, slog.Default())
+	if opts.LookupEnv == nil {
+		opts.LookupEnv = os.LookupEnv
+	}
+	g := &Gateway{opts: opts, metrics: telemetry.NewMetrics()}
+	if g.cfg, err = g.prepare(cfg); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	defer func() {
+		if err != nil {
+			_ = g.Close(ctx) // the first error is the one to report
+		}
+	}()
+	if err := g.openState(); err != nil {
+		return nil, err
+	}
+	if g.auditor, err = audit.New(g.cfg.Audit, audit.Options{Stdout: opts.Stdout, StateDir: opts.StateDir, Log: opts.Log, Observe: g.metrics.Audit}); err != nil {
+		return nil, fmt.Errorf("audit: %w", err)
+	}
+	if g.tracer, err = telemetry.NewTracer(g.cfg.Tracing, opts.Log); err != nil {
+		return nil, fmt.Errorf("tracing: %w", err)
+	}
+	mux := http.NewServeMux()
+	var authenticator *authn.Authenticator
+	if authenticator, err = g.mountAuth(mux); err != nil {
+		return nil, err
+	}
+	g.router = router.New(router.Options{
+		Server: g.cfg.Server, Routing: g.cfg.Routing, Auth: authenticator, Store: g.store,
+		Audit: g.auditor, Metrics: g.metrics, Tracer: g.tracer, Lookup: opts.LookupEnv, Log: opts.Log,
+	})
+	if err := g.router.Apply(g.cfg, nil); err != nil {
+		return nil, err
+	}
+	g.metrics.Watch(func() telemetry.Gauges {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		return g.router.Gauges(ctx)
+	})
+	g.handler = g.routes(mux)
+	if g.cfg.Discovery != nil {
+		if g.poller, err = discovery.New(*g.cfg.Discovery, discovery.Options{Lookup: opts.LookupEnv, Apply: g.discover, Observe: g.metrics.DiscoverySync, Log: opts.Log}); err != nil {
+			return nil, fmt.Errorf("discovery: %w", err)
+		}
+		g.background.Go(func() { g.poller.Run(ctx) })
+	}
+	return g, nil
+}
+
+// prepare returns a checked copy of cfg, with its defaults.
+func (g *Gateway) prepare(cfg *config.Config) (*config.Config, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	if missing := cfg.MissingSecrets(g.opts.LookupEnv); len(missing) > 0 {
+		return nil, fmt.Errorf("the configuration names environment variables that are not set: %s", strings.Join(missing, ", "))
+	}
+	if g.opts.Exposed && cfg.Auth.Mode == "" && cfg.HoldsCredentials() {
+		return nil, errors.New(`off loopback, anyone could use the upstreams' credentials: set auth.mode to "required" or, if that is meant, to "disabled"`)
+	}
+	return cfg.WithDefaults(), nil
+}
+
+// Handler serves MCP at server.mcpPath, and the pages beside it.
+func (g *Gateway) Handler() http.Handler { return g.handler }
+
+// MetricsHandler serves the Prometheus metrics, which name upstreams and
+// tenants. The fold command serves it on server.metricsAddr.
+func (g *Gateway) MetricsHandler() http.Handler { return g.metrics.Handler() }
+
+// Drain begins a graceful stop: readiness drops and idle streams close, while
+// calls go on. It returns when no call is waiting for a client to come back with
+// input, or ctx ends. Call it before [http.Server.Shutdown], which would wait for those streams.
+func (g *Gateway) Drain(ctx context.Context) { g.router.Drain(ctx) }
+
+// Close fails the calls that are still in flight, ends the upstream sessions
+// and flushes audit, spans and state. It waits for that until ctx ends.
+func (g *Gateway) Close(ctx context.Context) (err error) {
+	g.closeOnce.Do(func() {
+		g.stop()
+		g.background.Wait()
+		if g.router != nil {
+			g.router.Close(ctx)
+		}
+		err = errors.Join(g.auditor.Close(ctx), g.tracer.Close(ctx))
+		if g.store != nil {
+			err = errors.Join(err, g.store.Close())
+		}
+	})
+	return err
+}

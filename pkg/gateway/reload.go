@@ -1,0 +1,72 @@
+package gateway
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// Reload puts new upstreams, policy and tenants in force at once. Requests in
+// flight finish as they began. If it fails, the running configuration goes on.
+func (g *Gateway) Reload(cfg *config.Config) error {
+	if err := g.reload(cfg); err != nil {
+		return g.Reject(err)
+	}
+	g.metrics.Reload("applied")
+	g.opts.Log.Info("configuration reloaded", "upstreams", len(cfg.Upstreams))
+	if g.poller != nil {
+		g.poller.Retry()
+	}
+	return nil
+}
+
+// Reject counts and logs a reload that failed before it got as far as Reload,
+// such as one whose file does not parse. It returns err.
+func (g *Gateway) Reject(err error) error {
+	g.metrics.Reload("rejected")
+	g.opts.Log.Error("reload rejected; the running configuration stays", "error", err)
+	return err
+}
+
+func (g *Gateway) reload(cfg *config.Config) error {
+	next, err := g.prepare(cfg)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if fixed := g.cfg.FixedChanges(next); len(fixed) > 0 {
+		return fmt.Errorf("these sections change only with a restart: %s", strings.Join(fixed, ", "))
+	}
+	return g.apply(next, g.discovered)
+}
+
+func (g *Gateway) discover(entries []config.Upstream) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.apply(g.cfg, entries)
+}
+
+// apply is the one way in for reload and discovery, each of which keeps the other's part.
+func (g *Gateway) apply(cfg *config.Config, discovered []config.Upstream) error {
+	var admitted []config.Upstream
+	var leftOut []string
+	if len(discovered) > 0 {
+		var err error
+		if admitted, leftOut, err = cfg.Compose(discovered); err != nil {
+			return fmt.Errorf("the discovered upstreams do not fit the configuration: %w", err)
+		}
+	}
+	if err := g.persistFor(cfg, admitted); err != nil {
+		return err
+	}
+	if err := g.router.Apply(cfg, admitted); err != nil {
+		return err
+	}
+	if len(leftOut) > 0 {
+		g.opts.Log.Warn("left out discovered upstreams that share a static upstream's endpoint", "upstreams", leftOut)
+	}
+	g.cfg, g.discovered = cfg, discovered
+	return nil
+}

@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/foldmcp/fold/internal/router"
+)
+
+// routes adds the health pages to mux, and puts the MCP path in front of it.
+func (g *Gateway) routes(mux *http.ServeMux) http.Handler {
+	// Probes and scrapers come by IP address, so only pages that tell something check the Host.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "ok", http.StatusOK) })
+	mux.HandleFunc("GET /readyz", g.serveReady)
+	mux.Handle("GET /health", g.guarded(http.HandlerFunc(g.serveHealth)))
+	if !g.cfg.Auth.Required() {
+		mux.Handle("GET /metrics", g.guarded(g.MetricsHandler()))
+	}
+	path := strings.TrimSuffix(g.cfg.Server.MCPPath, "/")
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.TrimSuffix(r.URL.Path, "/") == path {
+			g.router.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
+
+// guarded keeps a page from web sites that rebind their name to the gateway. An IP address is no such name.
+func (g *Gateway) guarded(page http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := g.router.CheckHost(r); err != nil && !isIP(r.Host) {
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		page.ServeHTTP(w, r)
+	})
+}
+
+func (g *Gateway) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if g.router.Draining() {
+		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+		return
+	}
+	// Until then its lists would lack every discovered tool. Upstreams do not
+	// count: their failure would take all the gateways out at once.
+	if g.poller != nil {
+		select {
+		case <-g.poller.Synced():
+		default:
+			http.Error(w, "waiting for discovery", http.StatusServiceUnavailable)
+			return
+		}
+	}
+	http.Error(w, "ok", http.StatusOK)
+}
+
+type health struct {
+	Status    string                  `json:"status"` // ok, degraded or unavailable
+	Healthy   int                     `json:"healthy"`
+	Total     int                     `json:"total"`
+	Discovery string                  `json:"discovery,omitzero"`
+	Upstreams []router.UpstreamStatus `json:"upstreams,omitzero"` // those that the caller may see
+}
+
+func (g *Gateway) serveHealth(w http.ResponseWriter, r *http.Request) {
+	all := g.router.Upstreams()
+	h, status := health{Status: "ok", Total: len(all)}, http.StatusOK
+	for _, u := range all {
+		if u.Healthy {
+			h.Healthy++
+		}
+	}
+	if h.Healthy == 0 && h.Total > 0 {
+		h.Status, status = "unavailable", http.StatusServiceUnavailable
+	} else if h.Healthy < h.Total {
+		h.Status = "degraded"
+	}
+	if g.poller != nil {
+		h.Discovery = g.poller.Status().Outcome
+	}
+	if sees := g.router.Viewer(r); sees != nil {
+		h.Upstreams = slices.DeleteFunc(all, func(u router.UpstreamStatus) bool { return !sees(u.ID) })
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, h, json.Deterministic(true)) // only the connection can fail
+}
+
+func isIP(host string) bool {
+	_, err := netip.ParseAddr((&url.URL{Host: host}).Hostname())
+	return err == nil
+}

@@ -1,0 +1,46 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+func redisURL(cfg *config.Config, lookup func(string) (string, bool)) string {
+	fromEnvironment, _ := lookup("REDIS_URL")
+	return cmp.Or(cfg.Server.RedisURL, fromEnvironment)
+}
+
+// NeedsState reports whether a gateway with this configuration writes to its state directory.
+func NeedsState(cfg *config.Config, lookupEnv func(name string) (string, bool)) bool {
+	return redisURL(cfg, lookupEnv) == "" && mustRemember(cfg) ||
+		slices.ContainsFunc(cfg.Audit.Sinks, func(s config.Sink) bool { return s.Type == config.SinkWebhook })
+}
+
+// mustRemember reports whether forgetting, at a restart, would let through what should be refused.
+func mustRemember(cfg *config.Config) bool {
+	return cfg.Server.Budget != nil || cfg.Auth.EMA != nil ||
+		slices.ContainsFunc(cfg.Upstreams, func(u config.Upstream) bool { return u.Budget != nil }) ||
+		slices.ContainsFunc(cfg.Tenants, func(t config.Tenant) bool { return t.Budget != nil })
+}
+
+func (g *Gateway) openState() error {
+	if redisURL(g.cfg, g.opts.LookupEnv) != "" {
+		return errors.New("server.redisUrl and REDIS_URL are not supported by this build")
+	}
+	g.store = state.NewMemory()
+	return g.persistFor(g.cfg, nil)
+}
+
+// persistFor takes the state directory into use, the first time that a configuration needs it.
+func (g *Gateway) persistFor(cfg *config.Config, discovered []config.Upstream) error {
+	memory, ok := g.store.(*state.Memory)
+	needed := g.opts.KeepState || NeedsState(cfg, g.opts.LookupEnv) || mustRemember(&config.Config{Upstreams: discovered})
+	if !ok || !needed || g.opts.StateDir == "" {
+		return nil
+	}
+	return memory.Persist(g.opts.StateDir, g.opts.Log)
+}
