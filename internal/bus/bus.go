@@ -31,7 +31,7 @@ var (
 // A Transport is publish and subscribe.
 type Transport interface {
 	// Publish returns in bounded time. Payloads that are published one after
-	// the other arrive in that order, whatever their channels.
+	// the other arrive in that order, whatever their channels. One may arrive twice.
 	Publish(ctx context.Context, channel string, payload []byte) error
 	// Subscribe returns at once. It calls link(true) whenever the subscription
 	// is in place and link(false) when it is lost. Its callbacks run one at a
@@ -69,16 +69,18 @@ type Bus struct {
 	subscribed bool
 	// The epoch rises whenever messages may have been lost, and goes out with
 	// every packet. up says that a packet of this epoch has come back.
-	epoch     uint32
-	up        bool
-	unechoed  int // heartbeats sent since one came back
-	peers     map[string]*peer
-	mentioned map[string]bool // by the welcomes, while Start waits
-	queue     []packet
-	queued    int // bytes
-	lastCall  uint64
-	calls     map[uint64]*call
-	serving   map[servedCall]context.CancelFunc
+	epoch      uint32
+	up         bool
+	unechoed   int // heartbeats sent since one came back
+	peers      map[string]*peer
+	mentioned  map[string]bool // by the welcomes, while Start waits
+	queue      []packet
+	queued     int // bytes
+	lastPacket uint64
+	lastEcho   uint64 // the number of the last own packet that came back
+	lastCall   uint64
+	calls      map[uint64]*call
+	serving    map[servedCall]context.CancelFunc
 }
 
 // New returns a bus with a random instance id. It does nothing until Start.
@@ -146,12 +148,36 @@ func (b *Bus) Send(to, kind string, payload []byte) error {
 }
 
 func (b *Bus) receive(data []byte) {
-	from, epoch, frames := decode(data)
+	h, frames := decode(data)
+	if h.from == "" || !b.fresh(h) {
+		return
+	}
 	for f := range frames {
-		if b.accept(from, epoch, f) {
-			b.handlers[f.kind](b.ctx, from, f.payload)
+		if b.accept(h.from, h.epoch, f) {
+			b.handlers[f.kind](b.ctx, h.from, f.payload)
 		}
 	}
+}
+
+// fresh notes the sender of a packet, and reports whether the packet is new.
+func (b *Bus) fresh(h header) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	last := &b.lastEcho
+	if h.from != b.id {
+		if b.peers[h.from] == nil {
+			if b.closed || len(b.peers) >= maxPeers {
+				return false
+			}
+			b.peers[h.from] = &peer{}
+		}
+		last = &b.peers[h.from].lastPacket
+	}
+	if h.number <= *last {
+		return false
+	}
+	*last = h.number
+	return true
 }
 
 // accept acts on a frame, and reports whether it is a notice to hand on.

@@ -7,12 +7,12 @@ import (
 
 // A packet is a header and any number of frames, with big-endian numbers:
 //
-//	header: version (1 byte), sender (16), epoch (4)
+//	header: version (1 byte), sender (16), epoch (4), number (8)
 //	frame:  type (1), to all (1), call (8), kind length (2), payload length (4), kind, payload
 const (
 	version     = 1
 	idLen       = 16
-	headerLen   = 1 + idLen + 4
+	headerLen   = 1 + idLen + 4 + 8
 	frameHeader = 16
 )
 
@@ -38,8 +38,14 @@ type frame struct {
 	payload []byte
 }
 
-func appendHeader(dst []byte, from string, epoch uint32) []byte {
-	return binary.BigEndian.AppendUint32(append(append(dst, version), from...), epoch)
+type header struct {
+	from   string
+	epoch  uint32
+	number uint64 // rises with each of the sender's packets, which gives away a repeat
+}
+
+func (h header) encode() []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(append([]byte{version}, h.from...), h.epoch), h.number)
 }
 
 func (f frame) appendTo(dst []byte) []byte {
@@ -54,11 +60,12 @@ func (f frame) appendTo(dst []byte) []byte {
 }
 
 // decode yields a packet's whole frames, and none for another version.
-func decode(data []byte) (from string, epoch uint32, frames iter.Seq[frame]) {
+func decode(data []byte) (h header, frames iter.Seq[frame]) {
 	if len(data) < headerLen || data[0] != version {
-		return "", 0, func(func(frame) bool) {}
+		return h, func(func(frame) bool) {}
 	}
-	return string(data[1 : 1+idLen]), binary.BigEndian.Uint32(data[1+idLen:]), func(yield func(frame) bool) {
+	h = header{string(data[1 : 1+idLen]), binary.BigEndian.Uint32(data[1+idLen:]), binary.BigEndian.Uint64(data[5+idLen:])}
+	return h, func(yield func(frame) bool) {
 		for rest := data[headerLen:]; len(rest) >= frameHeader; {
 			start := frameHeader + uint64(binary.BigEndian.Uint16(rest[10:]))
 			end := start + uint64(binary.BigEndian.Uint32(rest[12:]))

@@ -20,8 +20,9 @@ const (
 var errNoEcho = errors.New("heartbeats do not come back")
 
 type peer struct {
-	epoch   uint32
-	silence int
+	epoch      uint32
+	silence    int
+	lastPacket uint64
 }
 
 // Alive reports whether id is this instance or one of its peers.
@@ -137,11 +138,7 @@ func (b *Bus) echoed(epoch uint32, f frame) {
 func (b *Bus) heard(from string, epoch uint32, f frame) {
 	p := b.peers[from]
 	if p == nil {
-		if f.typ == goodbye || len(b.peers) >= maxPeers {
-			return
-		}
-		p = &peer{}
-		b.peers[from] = p
+		return
 	}
 	p.silence = 0
 	if epoch != p.epoch {

@@ -42,7 +42,8 @@ func (b *Bus) signal(to string, f frame) {
 	}
 	f.toAll = to == everyone
 	if n := len(b.queue); n == 0 || b.queue[n-1].channel != to || len(b.queue[n-1].data)+len(f.payload) > packetSize {
-		b.queue = append(b.queue, packet{to, appendHeader(nil, b.id, b.epoch)})
+		b.lastPacket++
+		b.queue = append(b.queue, packet{to, header{b.id, b.epoch, b.lastPacket}.encode()})
 		b.queued += headerLen
 	}
 	last := &b.queue[len(b.queue)-1]

@@ -1,0 +1,200 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/foldmcp/fold/internal/state"
+)
+
+// batchSize is how many counters one script call takes, so that Redis is never busy for long.
+const batchSize = 512
+
+var (
+	//go:embed batch.lua
+	batchSource string
+	//go:embed charge.lua
+	chargeSource string
+	chargeScript = newScript(batchSource, chargeSource)
+
+	errReply = errors.New("a script gave an unexpected reply")
+
+	letters = map[state.Period]byte{state.Minute: 'r', state.Hour: 'h', state.Day: 'd', state.Month: 'm'}
+)
+
+// A charge waits for its verdict. One whose limits are zero only reads.
+type charge struct {
+	meters  []meter
+	limits  []int64
+	refusal state.Refusal
+	ok      bool
+}
+
+// A batch is the charges that arrived while the one before it was with Redis.
+type batch struct {
+	charges  []*charge
+	counters int
+	start    time.Time
+	done     chan struct{}
+}
+
+type queue struct {
+	mu      sync.Mutex
+	batches []*batch
+	wake    chan struct{}
+}
+
+func (s *Store) meter(key state.Key) meter {
+	return meter{s.root + "count:" + string(key.Period) + ":" + key.Scope + ":" + short(key.ID), key.Period}
+}
+
+// Charge implements [state.Store]. It does not heed ctx, as its wait is short
+// and a charge that is under way has to be accounted for.
+func (s *Store) Charge(_ context.Context, counters []state.Counter) (state.Refusal, bool) {
+	if len(counters) == 0 {
+		return state.Refusal{}, true
+	}
+	c := &charge{meters: make([]meter, len(counters)), limits: make([]int64, len(counters))}
+	for i, counter := range counters {
+		c.meters[i], c.limits[i] = s.meter(counter.Key), counter.Limit
+	}
+	s.submit(c)
+	return c.refusal, c.ok
+}
+
+// Used implements [state.Store]. In an outage it gives the count that charges go by.
+func (s *Store) Used(_ context.Context, key state.Key) (int64, error) {
+	m := s.meter(key)
+	s.submit(&charge{meters: []meter{m}, limits: []int64{0}})
+	return s.ledger.used(m, s.clock.now()), nil
+}
+
+func (s *Store) submit(c *charge) {
+	start := time.Now()
+	for !s.offline(func() { s.ledger.decide(c, s.clock.now()) }) {
+		if b := s.enqueue(c, start); b != nil {
+			<-b.done
+			return
+		}
+	}
+}
+
+// enqueue returns nil if the breaker is open. So once the loop has seen that and
+// emptied the queue, nobody is left waiting for it.
+func (s *Store) enqueue(c *charge, start time.Time) *batch {
+	q := &s.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !s.health.Load().up {
+		return nil
+	}
+	if n := len(q.batches); n == 0 || q.batches[n-1].counters >= batchSize {
+		q.batches = append(q.batches, &batch{start: start, done: make(chan struct{})})
+		select {
+		case q.wake <- struct{}{}:
+		default:
+		}
+	}
+	b := q.batches[len(q.batches)-1]
+	b.charges, b.counters = append(b.charges, c), b.counters+max(1, len(c.meters))
+	return b
+}
+
+// flush decides the batches that are waiting.
+func (s *Store) flush() {
+	s.queue.mu.Lock()
+	batches := s.queue.batches
+	s.queue.batches = nil
+	s.queue.mu.Unlock()
+	for _, b := range batches {
+		if s.do(context.Background(), b.start, func(ctx context.Context) error { return s.send(ctx, b.charges) }) != nil {
+			for _, c := range b.charges {
+				s.ledger.decide(c, s.clock.now())
+			}
+		}
+		close(b.done)
+	}
+}
+
+// send has Redis decide charges.
+func (s *Store) send(ctx context.Context, charges []*charge) error {
+	bk := &s.books
+	clear(bk.places)
+	meters := make([]meter, 0, len(charges)+4)
+	body := make([]byte, 0, 42*len(charges))
+	for _, c := range charges {
+		body = binary.LittleEndian.AppendUint16(body, uint16(len(c.meters)))
+		for i, m := range c.meters {
+			place, ok := bk.places[m.name]
+			if !ok {
+				meters = append(meters, m)
+				place = uint16(len(meters))
+				bk.places[m.name] = place
+			}
+			body = appendDoubles(binary.LittleEndian.AppendUint16(body, place), c.limits[i])
+		}
+	}
+	marker, err := s.exchange(ctx, chargeScript, meters, body)
+	if err != nil {
+		bk.doubt = func(marker doubles) { s.ledger.takeBack(charges, marker) }
+		return err
+	}
+	for i, c := range charges {
+		if c.ok = passed(marker, i); !c.ok {
+			s.ledger.explain(c, marker.at(2))
+		}
+	}
+	return nil
+}
+
+// exchange runs the next numbered batch, and learns the counts that come back.
+func (s *Store) exchange(ctx context.Context, script *goredis.Script, meters []meter, body []byte) (marker doubles, err error) {
+	keys := append(make([]string, 0, 2+len(meters)), s.marker, s.root+"budgets")
+	periods := make([]byte, len(meters))
+	for i, m := range meters {
+		keys, periods[i] = append(keys, m.name), letters[m.period]
+	}
+	s.books.seq++
+	s.books.doubtSeq = s.books.seq
+	reply, err := script.Run(ctx, s.client, keys, s.clock.arg(), s.books.seq, periods, body).StringSlice()
+	if err != nil {
+		return "", err
+	}
+	if len(reply) != 1+len(meters) {
+		return "", errReply
+	}
+	marker = doubles(reply[0])
+	s.books.landed.Store(s.books.seq)
+	s.clock.set(marker.at(2))
+	s.ledger.learn(meters, reply[1:])
+	return marker, nil
+}
+
+// survey reads a sample of the fleet's budgets, so that an outage finds this
+// instance knowing what the others have spent. It also shows that Redis is
+// there, and still holds what it was told.
+func (s *Store) survey() {
+	start := time.Now()
+	var meters []meter
+	err := s.do(s.ctx, start, func(ctx context.Context) error {
+		names, err := s.client.ZRandMember(ctx, s.root+"budgets", batchSize).Result()
+		for _, name := range names {
+			period, _, _ := strings.Cut(strings.TrimPrefix(name, s.root+"count:"), ":")
+			meters = append(meters, meter{name, state.Period(period)})
+		}
+		return err
+	})
+	if err == nil {
+		_ = s.do(context.Background(), start, func(ctx context.Context) error { // a failure opens the breaker
+			_, err := s.exchange(ctx, chargeScript, meters, nil)
+			return err
+		})
+	}
+}

@@ -1,0 +1,51 @@
+-- One operation on a bucket, which is a hash of records (KEYS[1]) and a sorted
+-- set of their expiries (KEYS[2]). A record is the 8-byte token of the write
+-- that made it, then the value. The reply is an outcome, then any records.
+local records, expiries = KEYS[1], KEYS[2]
+local op, key, ttl, max, new, old = ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6], ARGV[7]
+
+repeat
+  local expired = redis.call('ZRANGEBYSCORE', expiries, '-inf', int(now), 'LIMIT', '0', '1000')
+  if #expired > 0 then
+    redis.call('HDEL', records, unpack(expired))
+    redis.call('ZREM', expiries, unpack(expired))
+  end
+until #expired < 1000
+
+local function renew()
+  local last = redis.call('ZRANGE', expiries, '-1', '-1', 'WITHSCORES')[2]
+  if last then
+    redis.call('PEXPIRE', records, lifetime(last))
+    redis.call('PEXPIRE', expiries, lifetime(last))
+  end
+  return {'ok'}
+end
+
+if op == 'get' then
+  return {'ok', redis.call('HGET', records, key) or nil}
+elseif op == 'list' then
+  local all = redis.call('HGETALL', records)
+  table.insert(all, 1, 'ok')
+  return all
+elseif op == 'touch' then
+  local expires = int(now + ttl)
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', expires)) do
+    redis.call('ZADD', expiries, expires, name)
+  end
+  return renew()
+elseif op == 'swap' then
+  local current = redis.call('HGET', records, key) or nil
+  if current and current:sub(1, 8) == new:sub(1, 8) then return {'ok'} end -- this very write, sent again
+  if (current and current:sub(9)) ~= old then return {'differs', current} end
+end
+
+if new == '' then
+  redis.call('HDEL', records, key)
+  redis.call('ZREM', expiries, key)
+elseif redis.call('HEXISTS', records, key) == 0 and redis.call('HLEN', records) >= max then
+  return {'full'}
+else
+  redis.call('HSET', records, key, new)
+  redis.call('ZADD', expiries, int(now + ttl), key)
+end
+return renew()
