@@ -1,0 +1,56 @@
+package rig
+
+import (
+	"net"
+	"net/http"
+	"testing"
+)
+
+// A Server is an HTTP server that can stop, and come back on the same port.
+type Server struct {
+	Base string // http://127.0.0.1:port
+	URL  string // Base + "/mcp"
+
+	t    testing.TB
+	addr string
+	http *http.Server
+}
+
+// Serve serves h until the test ends.
+func Serve(t testing.TB, h http.Handler) *Server {
+	t.Helper()
+	s := &Server{t: t, addr: "127.0.0.1:0"}
+	s.Listen(h)
+	s.Base = "http://" + s.addr
+	s.URL = s.Base + "/mcp"
+	t.Cleanup(s.Kill)
+	return s
+}
+
+// Kill closes the port and every connection, as the death of a process does.
+func (s *Server) Kill() { _ = s.http.Close() }
+
+// Listen serves h on the port of a killed server.
+func (s *Server) Listen(h http.Handler) {
+	s.t.Helper()
+	var listener net.Listener
+	// An outgoing connection can borrow the port for a moment.
+	Eventually(s.t, s.addr+" is free", func() bool {
+		var err error
+		listener, err = net.Listen("tcp", s.addr)
+		return err == nil
+	})
+	server := &http.Server{Handler: h}
+	s.addr, s.http = listener.Addr().String(), server
+	go func() { _ = server.Serve(listener) }()
+}
+
+// HTTPClient returns a client with connections of its own, which follows no redirect.
+func HTTPClient(t testing.TB) *http.Client {
+	client := &http.Client{
+		Transport:     &http.Transport{ResponseHeaderTimeout: Patience},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	t.Cleanup(client.CloseIdleConnections)
+	return client
+}
