@@ -2,6 +2,8 @@ package registry
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -133,6 +135,20 @@ func TestApproval(t *testing.T) {
 		r.after(interval).serves("")
 		r.says("h1", Quarantined, "approval")
 	})
+	bubble(t, "can be pinned to what the approver saw", func(t *testing.T) {
+		s := lists(at("a", "h1"))
+		r := start(t, manual(t, s))
+		seen := r.view.Load().status.Providers[0].digest
+		s.set(nil, at("a", "h2"))
+		if _, err := r.after(interval).approve(t.Context(), "a", seen); err == nil {
+			t.Fatal("a provider that was swapped is approved")
+		}
+		s.set(nil, at("a", "h1"))
+		if _, err := r.after(interval).approve(t.Context(), "a", seen); err != nil {
+			t.Fatal(err)
+		}
+		r.serves("a=h1")
+	})
 	bubble(t, "releases a provider that fails its check", func(t *testing.T) {
 		r := start(t, options(additive("docker", 2, lists(at("a", "h1")))), "h1")
 		r.approves("a", "")
@@ -176,6 +192,19 @@ func TestApproval(t *testing.T) {
 		r.approves("a", "--state-file")
 		r.after(interval).serves("")
 	})
+}
+
+func TestOnlyACredentialedServerPassesByDemandingOne(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	defer server.Close()
+	entry := config.Upstream{ID: "a", URL: server.URL}
+	if handshake(t.Context(), entry) == nil {
+		t.Error("a server that the gateway could not use has passed")
+	}
+	entry.Auth = config.UpstreamAuth{Strategy: config.StrategyStatic, SecretRef: "KEY"}
+	if err := handshake(t.Context(), entry); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestDigestCoversTheWholeCommand(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 const (
 	stateVersion = 1
 	maxApprovals = 10_000
+	shortDigest  = 12
 )
 
 // approvals admit providers with exactly the content that was approved.
@@ -114,8 +115,9 @@ func (a *approvals) save(all map[string]approval) error {
 }
 
 // approve releases the quarantined providers that an origin or an id names, and returns their new states.
-func (r *Registry) approve(ctx context.Context, provider string) ([]ProviderStatus, error) {
-	labels, changes, err := r.recordApproval(provider)
+// A digest that is not empty narrows them to the content that the approver has seen.
+func (r *Registry) approve(ctx context.Context, provider, digest string) ([]ProviderStatus, error) {
+	labels, changes, err := r.recordApproval(provider, digest)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +126,7 @@ func (r *Registry) approve(ctx context.Context, provider string) ([]ProviderStat
 	return v.providers(func(p ProviderStatus) bool { return slices.Contains(labels, p.Source+" "+p.Origin) }), err
 }
 
-func (r *Registry) recordApproval(provider string) (labels []string, changes int, err error) {
+func (r *Registry) recordApproval(provider, digest string) (labels []string, changes int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var held []*member
@@ -133,6 +135,8 @@ func (r *Registry) recordApproval(provider string) (labels []string, changes int
 		for _, m := range f.members {
 			switch id := source.ID(provider); {
 			case provider == "" || provider != m.Origin && provider != m.label() && id != m.Entry.ID && id != m.Name:
+			case m.state == Quarantined && !strings.HasPrefix(m.digest, digest):
+				refusal = fmt.Errorf("%s no longer has that digest; look at it again", m.label())
 			case m.state == Quarantined:
 				held, labels = append(held, m), append(labels, m.label())
 			default:
@@ -150,7 +154,7 @@ func (r *Registry) recordApproval(provider string) (labels []string, changes int
 		return nil, 0, err
 	}
 	for _, m := range held {
-		r.opts.Log.Info("provider approved", "source", m.feed.Name, "origin", m.Origin, "id", m.Entry.ID, "digest", m.digest[:12], "was", m.reason)
+		r.opts.Log.Info("provider approved", "source", m.feed.Name, "origin", m.Origin, "id", m.Entry.ID, "digest", m.digest[:shortDigest], "was", m.reason)
 	}
 	return labels, r.approvals.changes, nil
 }

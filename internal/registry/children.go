@@ -23,15 +23,16 @@ type children struct {
 	routes sync.Map // by the hash of the path, so that a look-up's time tells nothing of it
 }
 
-func (c *children) start(m *member, log *slog.Logger) (url string, stop func(), err error) {
+// start puts a provider's command behind its gate.
+func (c *children) start(g *gate, m *member, log *slog.Logger) (err error) {
 	spec := *m.Command
 	if spec.Env, err = process.Environ(spec.Env); err != nil {
-		return "", nil, err
+		return err
 	}
 	if c.server == nil {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return "", nil, err
+			return err
 		}
 		c.server, c.origin = &http.Server{Handler: c, ReadHeaderTimeout: 10 * time.Second}, "http://"+listener.Addr().String()
 		go c.server.Serve(listener) //nolint:errcheck // it ends when close closes it
@@ -39,12 +40,14 @@ func (c *children) start(m *member, log *slog.Logger) (url string, stop func(), 
 	path := "/" + rand.Text() + "/mcp"
 	child, key := shim.New(shim.Options{Command: spec, Path: path, Log: log}), sha256.Sum256([]byte(path))
 	c.routes.Store(key, child)
-	return c.origin + path, func() {
+	g.url, g.trouble = c.origin+path, child.Ready
+	g.close = func() {
 		c.routes.Delete(key)
 		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 		defer cancel()
 		child.Close(ctx)
-	}, nil
+	}
+	return nil
 }
 
 func (c *children) ServeHTTP(w http.ResponseWriter, req *http.Request) {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,9 @@ import (
 // A gate is a guarded provider's way into the document: its turn under the rate
 // limit, its subprocess and its health check. Changed content gets a new gate.
 type gate struct {
-	url   string // of the subprocess, or the provider's own
-	close func()
+	url     string // of the subprocess, or the provider's own
+	close   func()
+	trouble func() error // of the subprocess, which says more than a failed handshake
 
 	passed   bool
 	checking bool
@@ -80,8 +82,7 @@ func (p *pass) gate(m *member, known bool) *gate {
 		}
 		g = &gate{url: m.Entry.URL, close: func() {}, pause: firstRetry}
 		if m.Command != nil {
-			var err error
-			if g.url, g.close, err = p.children.start(m, p.opts.Log.With("provider", m.Name)); err != nil {
+			if err := p.children.start(g, m, p.opts.Log.With("provider", m.Name)); err != nil {
 				m.set(Skipped, "%v", err)
 				return nil
 			}
@@ -140,6 +141,8 @@ func (r *Registry) check(ctx context.Context, m *member, g *gate) {
 		err := r.probe(ctx, entry)
 		if err != nil && ctx.Err() != nil {
 			err = fmt.Errorf("no answer within health_check_timeout_s (%v)", limit)
+		} else if err != nil && g.trouble != nil {
+			err = cmp.Or(g.trouble(), err)
 		}
 		defer r.dirty.send()
 		r.mu.Lock()

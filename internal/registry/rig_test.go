@@ -155,7 +155,7 @@ func (r *rig) says(origin string, state State, reason string) {
 
 func (r *rig) approves(provider, refusal string) {
 	r.t.Helper()
-	_, err := r.approve(r.t.Context(), provider)
+	_, err := r.approve(r.t.Context(), provider, "")
 	if (err == nil) != (refusal == "") || !strings.Contains(cmp.Or(err, errors.New("")).Error(), refusal) {
 		r.t.Fatalf("approving %s: %v, want %q", provider, err, refusal)
 	}

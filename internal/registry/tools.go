@@ -21,6 +21,17 @@ type providerList struct {
 
 type approveInput struct {
 	Provider string `json:"provider" jsonschema:"the id or the origin that registry_quarantine shows"`
+	Digest   string `json:"digest,omitempty" jsonschema:"the digest that registry_quarantine shows, to refuse a provider that has changed since"`
+}
+
+type heldProvider struct {
+	ProviderStatus
+	Target string `json:"target" jsonschema:"the host and port, or the program"`
+	Digest string `json:"digest"`
+}
+
+type quarantine struct {
+	Providers []heldProvider `json:"providers"`
 }
 
 func (v *view) sources() sourceList { return sourceList{v.status.Upstreams, v.status.Sources} }
@@ -31,7 +42,10 @@ func (v *view) providers(wanted func(ProviderStatus) bool) []ProviderStatus {
 
 // tools is the MCP server that operates the registry.
 func (r *Registry) tools() http.Handler {
-	server := mcp.NewServer(&mcp.Implementation{Name: "fold-discovery", Version: buildinfo.Version()}, nil)
+	server := mcp.NewServer(&mcp.Implementation{Name: "fold-discovery", Version: buildinfo.Version()}, &mcp.ServerOptions{
+		// The list never changes, so no client needs to keep a stream open for it.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
 	readOnly := &mcp.ToolAnnotations{ReadOnlyHint: true}
 
 	mcp.AddTool(server, &mcp.Tool{
@@ -53,14 +67,20 @@ func (r *Registry) tools() http.Handler {
 		Name:        "registry_quarantine",
 		Description: "List the providers that failed their health check or await approval, with the reason.",
 		Annotations: readOnly,
-	}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, providerList, error) {
-		return nil, providerList{r.view.Load().providers(func(p ProviderStatus) bool { return p.State == Quarantined })}, nil
+	}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, quarantine, error) {
+		held := []heldProvider{}
+		for _, p := range r.view.Load().status.Providers {
+			if p.State == Quarantined {
+				held = append(held, heldProvider{p, p.target, p.digest})
+			}
+		}
+		return nil, quarantine{held}, nil
 	})
 	mcp.AddTool(server, &mcp.Tool{
 		Name:        "registry_approve",
 		Description: "Publish a quarantined provider as it is now defined. If it is a subprocess, its command will run.",
 	}, func(ctx context.Context, _ *mcp.CallToolRequest, in approveInput) (*mcp.CallToolResult, providerList, error) {
-		approved, err := r.approve(ctx, in.Provider)
+		approved, err := r.approve(ctx, in.Provider, in.Digest)
 		return nil, providerList{approved}, err
 	})
 

@@ -55,6 +55,8 @@ type ProviderStatus struct {
 	ID     string `json:"id,omitempty"`
 	State  State  `json:"state"`
 	Reason string `json:"reason,omitempty"`
+
+	target, digest string // of one in quarantine, for the registry tools alone
 }
 
 // A view is the immutable result of one reconcile.
@@ -142,6 +144,12 @@ func encode(listings []listing, limit int) ([]byte, map[string]config.Upstream) 
 
 func (m *member) status() ProviderStatus {
 	s := ProviderStatus{Source: m.feed.Name, Origin: m.Origin, ID: m.Entry.ID, State: m.state, Reason: m.reason}
+	if m.state == Quarantined {
+		s.target, s.digest = hostPort(m.Entry.URL), m.digest[:shortDigest]
+		if m.Command != nil {
+			s.target = m.Command.Argv[0]
+		}
+	}
 	if m.stale && m.state == Published {
 		s.State, s.Reason = Stale, "its source no longer lists it"
 		if m.broken != nil {

@@ -25,6 +25,8 @@ const (
 	labelPrefix  = "mcp.hangar."
 	listTimeout  = 30 * time.Second
 	maxListBytes = 64 << 20
+	// The daemon reports a death before it has torn the container down and stopped listing it.
+	listLag = time.Second
 )
 
 // A Source lists the running containers of one daemon.
@@ -107,13 +109,16 @@ func (s *Source) List(ctx context.Context) ([]source.Provider, error) {
 
 // Watch implements [source.Watcher].
 func (s *Source) Watch(ctx context.Context, changed func()) error {
-	body, err := s.get(ctx, "/events", `{"type":["container"],"label":["`+labelPrefix+`enabled"],"event":["start","die","died","pause","unpause","rename"]}`)
+	body, err := s.get(ctx, "/events", `{"type":["container"],"label":["`+labelPrefix+`enabled"],"event":["start","die","died","stop","destroy","pause","unpause","rename"]}`)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
+	again := time.AfterFunc(listLag, changed)
+	defer again.Stop()
 	for events := jsontext.NewDecoder(body); err == nil; err = events.SkipValue() {
 		changed()
+		again.Reset(listLag)
 	}
 	return err
 }

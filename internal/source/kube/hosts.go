@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/foldmcp/fold/internal/source"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -23,11 +24,13 @@ var publicDomains = []string{"com", "org", "net", "io"}
 // its own policy, something that belongs to others. It lasts for one list.
 type hostRule struct {
 	*Services
-	inhabited map[string]bool // by namespace: it has Services, or may have
+	inhabited map[string]bool              // by namespace: it has Services, or may have
+	aliases   map[string][]source.Provider // by namespace: its ExternalName Services
 }
 
 // check returns why the endpoints are refused, or an error if the API fails.
-func (h hostRule) check(ctx context.Context, namespace string, endpoints []string) (refusal, err error) {
+func (h hostRule) check(ctx context.Context, svc *service, endpoints []string) (refusal, err error) {
+	namespace := svc.Metadata.Namespace
 	var asked []string
 	for _, endpoint := range endpoints {
 		u, err := url.Parse(endpoint)
@@ -35,48 +38,76 @@ func (h hostRule) check(ctx context.Context, namespace string, endpoints []strin
 			continue // validation reports what is not a URL
 		}
 		host := strings.ToLower(u.Hostname())
-		what, doubt := classify(host, namespace, h.Domain)
-		if doubt != "" && !slices.Contains(asked, doubt) {
-			if asked = append(asked, doubt); len(asked) > maxShortDomains {
+		v := classify(host, namespace, h.Domain)
+		refused := v.fault != ""
+		switch {
+		case v.service != "" && (v.service != svc.Metadata.Name || svc.isAlias()):
+			v.fault = "an ExternalName Service (name its target instead)"
+			refused, err = h.isAlias(ctx, namespace, v.service)
+		case v.doubt != "" && !slices.Contains(asked, v.doubt):
+			if asked = append(asked, v.doubt); len(asked) > maxShortDomains {
 				return fmt.Errorf("its URLs are in more than %d top-level domains; end their hosts with a dot", maxShortDomains), nil
 			}
-			if inside, err := h.hasServices(ctx, doubt); err != nil {
-				return nil, err
-			} else if inside {
-				what = "possibly a Service in the namespace " + doubt + " (an outside name can end with a dot)"
-			}
+			v.fault = "possibly a Service in the namespace " + v.doubt + " (an outside name can end with a dot)"
+			refused, err = h.hasServices(ctx, v.doubt)
 		}
-		if what != "" {
-			return fmt.Errorf("the host %.253q is %s, and --allow-url-hosts does not list it", host, what), nil
+		if err != nil {
+			return nil, err
+		}
+		if refused {
+			return fmt.Errorf("the host %.253q is %s, and --allow-url-hosts does not list it", host, v.fault), nil
 		}
 	}
 	return nil, nil
 }
 
-// classify says what is wrong with a lower-case host. A Pod's DNS search path
-// completes service.namespace and pod.service.namespace, which look like
-// outside names, so for those it returns the namespace that is in doubt.
-func classify(host, namespace, domain string) (what, doubt string) {
+// A verdict is what a host's name alone shows. At most one field is set.
+type verdict struct {
+	fault   string
+	service string // of the author's own namespace
+	// doubt is a last label that may be a namespace: a Pod's DNS search path completes
+	// service.namespace and pod.service.namespace, which look like outside names.
+	doubt string
+}
+
+func classify(host, namespace, domain string) verdict {
 	name, absolute := strings.CutSuffix(host, ".")
 	if _, err := netip.ParseAddr(name); err == nil {
-		return "an IP address", ""
+		return verdict{fault: "an IP address"}
 	}
 	name, inCluster := strings.CutSuffix(name, "."+domain)
 	labels := strings.Split(name, ".")
-	last := labels[len(labels)-1]
-	switch {
+	slices.Reverse(labels)
+	switch last := labels[0]; {
 	case last == "localhost":
-		return "loopback", ""
-	case last == "svc" && len(labels) > 2 && labels[len(labels)-2] == namespace:
-		return "", ""
+		return verdict{fault: "loopback"}
+	case last == "svc" && len(labels) > 2 && labels[1] == namespace:
+		return verdict{service: labels[2]}
 	case inCluster || strings.HasSuffix(name, ".cluster.local") || last == "svc" || last == "pod":
-		return "in the cluster, but not a Service of this namespace", ""
+		return verdict{fault: "in the cluster, but not a Service of this namespace"}
 	case len(labels) == 1:
-		return "a short name, which resolves in the gateway's namespace", ""
-	case !absolute && len(labels) <= 3 && last != namespace && isLabel(last):
-		return "", last
+		return verdict{fault: "a short name, which resolves in the gateway's namespace"}
+	case absolute || len(labels) > 3 || !isLabel(last):
+		return verdict{}
+	case last == namespace:
+		return verdict{service: labels[1]}
+	default:
+		return verdict{doubt: last}
 	}
-	return "", ""
+}
+
+func (h hostRule) isAlias(ctx context.Context, namespace, name string) (_ bool, err error) {
+	aliases, known := h.aliases[namespace]
+	if !known {
+		aliases, err = list(ctx, h.Client, []collection{{resource: "services", namespace: namespace}}, func(svc *service) (*source.Provider, error) {
+			if !svc.isAlias() {
+				return nil, nil
+			}
+			return &source.Provider{Name: svc.Metadata.Name}, nil
+		})
+		h.aliases[namespace] = aliases
+	}
+	return slices.ContainsFunc(aliases, func(p source.Provider) bool { return p.Name == name }), err
 }
 
 func isLabel(s string) bool {

@@ -41,6 +41,8 @@ func mapped(t *testing.T, s Services, spec string, annotations ...string) source
 		switch r.URL.Path {
 		case "/api/v1/services":
 			_, _ = fmt.Fprintf(w, `{"items":[{"metadata":{"name":"search","namespace":"team-a","annotations":%s},"spec":{%s}}]}`, text, spec)
+		case "/api/v1/namespaces/team-a/services":
+			_, _ = fmt.Fprintf(w, `{"items":[{"metadata":{"name":"search"},"spec":{%s}},{"metadata":{"name":"alias"},"spec":{"type":"ExternalName"}}]}`, spec)
 		case "/api/v1/namespaces/prod/services":
 			io.WriteString(w, `{"items":[{"metadata":{"namespace":"prod"}}]}`)
 		case "/api/v1/namespaces/vault/services", "/api/v1/namespaces/com/services":
@@ -80,6 +82,7 @@ func TestAnnotations(t *testing.T) {
 		{"", "url=https://api.example.com/x", "[https://api.example.com/x]"},
 		{`"type":"ExternalName","externalName":"api.example.com"`, "port=443 scheme=https", "[https://api.example.com:443/mcp]"},
 		{`"type":"ExternalName","externalName":"db.prod.svc.corp.internal",` + twoPorts, "", "--allow-url-hosts"},
+		{`"type":"ExternalName","externalName":"db.prod.svc"`, "url=http://" + host, "an ExternalName Service"},
 		{twoPorts, `id=x url=http://a.example.com config={"id":"y","urls":["http://b.example.com"]}`, "team--a-y team--a-y [http://b.example.com]"},
 		{twoPorts, `config={"urls":["http://b.example.com","http://10.0.0.1"]}`, "an IP address"},
 		{twoPorts, `config={"urls":["http://a.a","http://a.b","http://a.c","http://a.d","http://a.e"]}`, "top-level domains"},
@@ -102,6 +105,7 @@ func TestServiceCannotPublishWhatBelongsToOthers(t *testing.T) {
 		"localhost": false, "LOCALHOST.": false, "a.localhost": false, "127.0.0.1": false, "[::1]": false, "10.0.0.1": false, "0x7f000001": false,
 		"db": false, "db.prod": false, "DB.Prod": false, "db-0.db.prod": false, "db.prod.svc": false, "db.vault": false,
 		"db.prod.svc.corp.internal": false, "db.prod.svc.corp.internal.": false, "db.prod.svc.cluster.local": false,
+		"alias.team-a": false, "alias.team-a.svc.corp.internal": false,
 		"team-a.prod.svc": false, "a.team-a.svc.prod.svc": false, "10-0-0-1.team-a.pod": false, "10-0-0-1.team-a.pod.corp.internal": false,
 
 		"db.team-a": true, "db.team-a.svc": true, "db-0.db.team-a.svc.corp.internal": true, "db.prod.": true,
@@ -192,6 +196,26 @@ func TestWatchThatIsTooOldEndsQuietly(t *testing.T) {
 		io.WriteString(w, `{"type":"ADDED","object":{"spec":{}}}`+"\n"+`{"type":"ERROR","object":{"code":410}}`+"\n"+`{"type":"ADDED"}`)
 	})}
 	changes := 0
+	if err := s.Watch(t.Context(), func() { changes++ }); err != nil || changes != 2 {
+		t.Fatalf("%d changes, then %v", changes, err)
+	}
+}
+
+func TestOnlyProvidersPodsCauseAList(t *testing.T) {
+	const annotations = `"annotations":{"mcp.hangar.io/enabled":"true"}`
+	s := Pods{Scope: scope(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("watch") == "" {
+			io.WriteString(w, `{"items":[{"metadata":{"name":"former",`+annotations+`}}]}`)
+			return
+		}
+		for _, pod := range []string{`"name":"former"`, `"name":"other"`, `"name":"new",` + annotations} {
+			io.WriteString(w, `{"type":"MODIFIED","object":{"metadata":{`+pod+`}}}`)
+		}
+	})}
+	if _, err := s.List(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	changes := -1 // the first call says that the watch has begun
 	if err := s.Watch(t.Context(), func() { changes++ }); err != nil || changes != 2 {
 		t.Fatalf("%d changes, then %v", changes, err)
 	}

@@ -4,12 +4,18 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/foldmcp/fold/internal/source"
 )
 
 // Pods is the source of annotated Pods.
-type Pods struct{ Scope }
+type Pods struct {
+	Scope
+	listed atomic.Pointer[[]source.Provider]
+}
+
+const podPrefix = "mcp.hangar.io/"
 
 type pod struct {
 	Metadata metadata `json:"metadata"`
@@ -24,18 +30,26 @@ type condition struct {
 	Status string `json:"status"`
 }
 
-// Watch implements [source.Watcher].
+// Watch implements [source.Watcher]. A cluster's other Pods change all the time, and cause no list.
 func (s *Pods) Watch(ctx context.Context, changed func()) error {
-	return s.Client.watch(ctx, s.collections("pods"), changed)
+	return s.Client.watch(ctx, s.collections("pods"), func(m *metadata) bool {
+		listed, origin := s.listed.Load(), m.origin()
+		return m.Annotations[podPrefix+"enabled"] != "" || listed == nil ||
+			slices.ContainsFunc(*listed, func(p source.Provider) bool { return p.Origin == origin })
+	}, changed)
 }
 
 // List implements [source.Source].
 func (s *Pods) List(ctx context.Context) ([]source.Provider, error) {
-	return list(ctx, s.Client, s.collections("pods"), func(p *pod) (*source.Provider, error) { return s.provider(p), nil })
+	providers, err := list(ctx, s.Client, s.collections("pods"), func(p *pod) (*source.Provider, error) { return s.provider(p), nil })
+	if err == nil {
+		s.listed.Store(&providers)
+	}
+	return providers, err
 }
 
 func (s *Pods) provider(pod *pod) *source.Provider {
-	notes := source.Labels{Prefix: "mcp.hangar.io/", Values: pod.Metadata.Annotations}
+	notes := source.Labels{Prefix: podPrefix, Values: pod.Metadata.Annotations}
 	if notes.Get("enabled") == "" {
 		return nil
 	}

@@ -41,18 +41,18 @@ type servicePort struct {
 
 // Watch implements [source.Watcher].
 func (s *Services) Watch(ctx context.Context, changed func()) error {
-	return s.Client.watch(ctx, s.collections("services"), changed)
+	return s.Client.watch(ctx, s.collections("services"), func(*metadata) bool { return true }, changed)
 }
 
 // List implements [source.Source].
 func (s *Services) List(ctx context.Context) ([]source.Provider, error) {
-	hosts := hostRule{Services: s, inhabited: map[string]bool{}}
+	hosts := hostRule{Services: s, inhabited: map[string]bool{}, aliases: map[string][]source.Provider{}}
 	return list(ctx, s.Client, s.collections("services"), func(svc *service) (p *source.Provider, err error) {
 		p = &source.Provider{Origin: svc.Metadata.origin(), Namespace: svc.Metadata.Namespace}
 		p.Entry, p.Problem = s.entry(svc)
 		p.Name = p.Entry.ID
 		if p.Problem == nil && !s.Unprefixed {
-			p.Problem, err = hosts.check(ctx, p.Namespace, p.Entry.Endpoints())
+			p.Problem, err = hosts.check(ctx, svc, p.Entry.Endpoints())
 		}
 		return p, err
 	})
@@ -103,11 +103,13 @@ func (s *Services) address(svc *service, notes source.Labels) (string, error) {
 	}
 	host := svc.Metadata.Name + "." + svc.Metadata.Namespace + ".svc." + s.Domain
 	// An alias would hide the real host from the rules for credentials.
-	if svc.Spec.Type == "ExternalName" {
+	if svc.isAlias() {
 		host = svc.Spec.ExternalName
 	}
 	return source.URL(scheme, host, port, notes.Get("path")), nil
 }
+
+func (svc *service) isAlias() bool { return svc.Spec.Type == "ExternalName" }
 
 func (svc *service) port(wanted string) (int, error) {
 	ports := slices.DeleteFunc(svc.Spec.Ports, func(p servicePort) bool { return cmp.Or(p.Protocol, "TCP") != "TCP" })

@@ -16,12 +16,12 @@ import (
 const watchFor = 5 * time.Minute
 
 // watch is over when the watch of any collection is.
-func (c *Client) watch(ctx context.Context, all []collection, changed func()) error {
+func (c *Client) watch(ctx context.Context, all []collection, matters func(*metadata) bool, changed func()) error {
 	ctx, cancel := context.WithTimeout(ctx, watchFor+pageTimeout)
 	defer cancel()
 	ends := make(chan error)
 	for _, of := range all {
-		go func() { ends <- c.watchOne(ctx, of, changed) }()
+		go func() { ends <- c.watchOne(ctx, of, matters, changed) }()
 	}
 	err := <-ends
 	cancel()
@@ -31,7 +31,7 @@ func (c *Client) watch(ctx context.Context, all []collection, changed func()) er
 	return err
 }
 
-func (c *Client) watchOne(ctx context.Context, of collection, changed func()) error {
+func (c *Client) watchOne(ctx context.Context, of collection, matters func(*metadata) bool, changed func()) error {
 	// A watch without a version would start by replaying every object.
 	now, err := getPage[struct{}](ctx, c, of, url.Values{"limit": {"1"}})
 	if err != nil {
@@ -46,11 +46,14 @@ func (c *Client) watchOne(ctx context.Context, of collection, changed func()) er
 		return err
 	}
 	defer body.Close()
+	changed()
 	for events := jsontext.NewDecoder(body); ; {
-		changed()
 		var event struct {
-			Type   string      `json:"type"`
-			Object statusError `json:"object"`
+			Type   string `json:"type"`
+			Object struct {
+				statusError
+				Metadata metadata `json:"metadata"`
+			} `json:"object"`
 		}
 		switch err := json.UnmarshalDecode(events, &event); {
 		case errors.Is(err, io.EOF):
@@ -60,7 +63,9 @@ func (c *Client) watchOne(ctx context.Context, of collection, changed func()) er
 		case event.Type == "ERROR" && event.Object.Code == http.StatusGone:
 			return nil
 		case event.Type == "ERROR":
-			return &event.Object
+			return &event.Object.statusError
+		case matters(&event.Object.Metadata):
+			changed()
 		}
 	}
 }
