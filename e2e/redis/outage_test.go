@@ -144,7 +144,16 @@ func TestRedisOutages(t *testing.T) {
 
 func TestRedisSentinelFailover(t *testing.T) {
 	group := redistest.StartSentinel(t)
-	spendTogether(t, group.URL()+"?prefix=other")
+	for _, s := range group.Sentinels {
+		s.Do("ACL", "SETUSER", "watcher", "on", ">one", "allchannels", "+@all")
+	}
+	group.Master().Do("ACL", "SETUSER", "fold", "on", ">two", "allkeys", "+@all")
+	url := strings.Replace(group.URL(), "://", "://fold:two@", 1) + "?prefix=other&sentinel_username=watcher&sentinel_password="
+	spendTogether(t, url+"one")
+	if err := open(t, url+"bad").Ping(t.Context()); err == nil {
+		t.Error("the sentinels were not sent the password")
+	}
+
 	x, y := join(t, group.URL()+"?prefix=bus"), join(t, group.URL()+"?prefix=bus")
 	old := group.Master()
 	outlast(t, group.URL(), old.Pause, func() {})

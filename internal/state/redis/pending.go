@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -175,7 +176,12 @@ func (s *Store) writeBack(parent context.Context) error {
 			}
 			reply, err := s.runRecordOp(ctx, op)
 			if reply.outcome == "full" {
-				s.log.Warn("redis: a record that was put during the outage is dropped", "error", errBucketFull)
+				err = errBucketFull
+			}
+			// Such a record must not keep the outage from ending.
+			if errors.Is(err, errBucketFull) || errors.Is(err, errSlow) {
+				s.log.Warn("redis: a record that was put during the outage is dropped", "error", err)
+				err = nil
 			}
 			w.sent = s.counted(err) == nil
 			return err

@@ -23,7 +23,9 @@ func (s *Store) Publish(ctx context.Context, channel string, payload []byte) err
 	if s.target.IsClusterMode {
 		publish = s.client.SPublish // one node, and so one order
 	}
-	return s.do(ctx, time.Now(), func(ctx context.Context) error { return publish(ctx, s.channel(channel), payload).Err() })
+	return s.do(ctx, time.Now(), func(ctx context.Context) error {
+		return s.bulky(ctx, func() error { return publish(ctx, s.channel(channel), payload).Err() })
+	})
 }
 
 // Subscribe keeps a subscription in place until stop is called, and tells link

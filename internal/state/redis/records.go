@@ -57,7 +57,17 @@ func (s *Store) runRecordOp(ctx context.Context, op recordOp) (recordReply, erro
 		args = append(args, op.old)
 	}
 	bucket := short(op.bucket)
-	reply, err := recordsScript.Run(ctx, s.client, []string{s.root + "records:" + bucket, s.root + "expiry:" + bucket}, args...).StringSlice()
+	var reply []string
+	run := func() (err error) {
+		reply, err = recordsScript.Run(ctx, s.client, []string{s.root + "records:" + bucket, s.root + "expiry:" + bucket}, args...).StringSlice()
+		return err
+	}
+	var err error
+	if op.name == "put" && len(record) < bulk {
+		err = run()
+	} else {
+		err = s.bulky(ctx, run)
+	}
 	if err != nil {
 		return recordReply{}, err
 	}

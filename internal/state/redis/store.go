@@ -26,7 +26,12 @@ import (
 	"github.com/foldmcp/fold/internal/state"
 )
 
-const patience = 400 * time.Millisecond
+const (
+	patience = 400 * time.Millisecond
+	bulk     = 64 << 10 // bytes, from which a write may be slow though Redis is well
+)
+
+var errSlow = fmt.Errorf("%w: the transfer takes more than %v", state.ErrUnavailable, patience)
 
 //go:embed prelude.lua
 var prelude string
@@ -133,7 +138,7 @@ func (s *Store) Counts() (operations, failures uint64) {
 // Ping asks Redis for an answer. Unlike the other methods it gives the cause of
 // an outage, which may hold an address.
 func (s *Store) Ping(ctx context.Context) error {
-	err := s.do(ctx, time.Now(), func(ctx context.Context) error { return s.client.Exists(ctx, s.marker).Err() })
+	err := s.do(ctx, time.Now(), s.ping)
 	if errors.Is(err, state.ErrUnavailable) {
 		return fmt.Errorf("%w: %s", err, s.health.Load().cause)
 	}
@@ -185,9 +190,27 @@ func (s *Store) do(ctx context.Context, start time.Time, op func(context.Context
 	case limited && callers.Before(deadline) && !time.Now().Before(callers):
 		return context.DeadlineExceeded // a socket can time out just ahead of ctx
 	}
+	if errors.Is(err, errSlow) {
+		return errSlow
+	}
 	s.setHealth(h, err)
 	return state.ErrUnavailable
 }
+
+// bulky runs an operation that may move many bytes. If it fails while Redis
+// answers others, the error is errSlow, which is no outage.
+func (s *Store) bulky(ctx context.Context, op func() error) error {
+	var answers atomic.Bool
+	defer time.AfterFunc(patience/2, func() { answers.Store(s.ping(ctx) == nil) }).Stop()
+	err := op()
+	if err != nil && answers.Load() {
+		return errSlow
+	}
+	return err
+}
+
+// ping names a key, so that in a cluster it reaches the node that matters.
+func (s *Store) ping(ctx context.Context) error { return s.client.Exists(ctx, s.marker).Err() }
 
 func (s *Store) counted(err error) error {
 	s.operations.Add(1)

@@ -12,7 +12,7 @@ import (
 func TestURLsSayWhereAndHow(t *testing.T) {
 	for raw, want := range map[string]string{
 		"redis://host":                   "[host:6379] db=0 prefix=fold",
-		" REDIS://:p%40@[::1]:7000/3\n":  "[[::1]:7000] db=3 prefix=fold password=p@",
+		"REDIS://:p%40@[::1]:7000/3":     "[[::1]:7000] db=3 prefix=fold password=p@",
 		"rediss://u:p@host/?prefix=blue": "[host:6379] db=0 prefix=blue user=u password=p tls",
 		"unix://:p@/run/redis.sock?db=2": "[/run/redis.sock] db=2 prefix=fold password=p",
 		"redis+cluster://a":              "[a:6379] db=0 prefix=fold cluster",
@@ -20,7 +20,7 @@ func TestURLsSayWhereAndHow(t *testing.T) {
 
 		"redis+sentinel://a,b:1/main/4?sentinel_password=s": "[a:26379 b:1] db=4 prefix=fold master=main sentinel=s",
 	} {
-		to, err := parseURL(raw)
+		to, err := parseURL(raw + "\n") // as read from a file
 		if err != nil {
 			t.Errorf("%q: %v", raw, err)
 			continue
