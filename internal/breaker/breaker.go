@@ -88,6 +88,17 @@ func (b *Breaker) Fail(s Settings) (opened bool) {
 	return opened
 }
 
+// Troubled reports whether there has been a failure since the last success.
+func (b *Breaker) Troubled() bool { return b.troubled.Load() }
+
+// Trip opens the breaker on someone else's evidence.
+func (b *Breaker) Trip(rest time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.troubled.Store(true)
+	b.until, b.probing = time.Now().Add(rest), false
+}
+
 // Abandon ends a probe that showed nothing, so that the next one may start.
 func (b *Breaker) Abandon() {
 	b.mu.Lock()

@@ -50,7 +50,7 @@ func (l *Link) via(h upstream.Handle, exchange func(*connection) (*wire.Message,
 	if conn := l.current.Load(); conn != nil && conn.Handle() == h && !conn.Server.Stateless() {
 		return exchange(conn)
 	}
-	s, err := l.up.Borrow(h, l.hello(false))
+	s, err := l.up.Join(h, nil, l.hello(false))
 	if err != nil {
 		return nil, err
 	}

@@ -27,10 +27,11 @@ type Options struct {
 	// Lists asks a stateless upstream for its list changes, and keeps the link open for them.
 	Lists bool
 	// Once keeps a lost session from being replaced.
-	Once bool
+	Once  bool
+	Peers *Peers // nil outside a fleet
 
 	// Inbound sees each request and notification from the upstream first. It may edit it, and reports whether it goes on.
-	Inbound func(*upstream.Session, *wire.Message) bool
+	Inbound func(s *upstream.Session, m *wire.Message, inCall bool) bool
 	// Notify takes the notifications that belong to no call.
 	Notify func(*wire.Message)
 	// Lost is told when the upstream's session has gone, and Renewed when another has taken its place.
@@ -47,6 +48,7 @@ type Link struct {
 	stop    context.CancelFunc
 	current atomic.Pointer[connection]
 	known   atomic.Pointer[upstream.Server]
+	last    atomic.Pointer[upstream.Handle] // of the latest session
 	caller  atomic.Pointer[authn.Principal]
 	reset   atomic.Bool // a session was lost, and no reply has said so yet
 
@@ -149,10 +151,10 @@ func (l *Link) connect(ctx context.Context, background bool) (*connection, error
 func (l *Link) begin(background bool) *opening {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.opening != nil {
+	o := &opening{started: time.Now(), done: make(chan struct{}), conn: l.current.Load()}
+	if o.conn == nil && l.opening != nil {
 		return l.opening
 	}
-	o := &opening{started: time.Now(), done: make(chan struct{}), conn: l.current.Load()}
 	if o.conn != nil {
 		close(o.done)
 	} else {
@@ -173,42 +175,61 @@ func (o *opening) wait(ctx context.Context) (*connection, error) {
 
 func (l *Link) hello(background bool) upstream.Hello {
 	client := l.opts.Client
-	return upstream.Hello{
+	hello := upstream.Hello{
 		Version: client.Version, Capabilities: withinEra(client), Info: client.Info,
 		Shared: l.opts.Session == nil, Background: background, Caller: l.caller.Load,
 		Receive: func(s *upstream.Session, m *wire.Message) { l.receive(s, m, nil) },
 	}
+	if l.opts.Peers != nil {
+		hello.Divert = l.divert
+	}
+	return hello
+}
+
+func newConnection(s *upstream.Session) *connection {
+	capabilities := s.Server.Capabilities()
+	return &connection{Session: s, logs: capabilities.Has("logging"), subscribes: capabilities.Open("resources").True("subscribe")}
 }
 
 func (l *Link) open(o *opening, background bool) {
-	defer close(o.done)
-	s, err := l.up.Open(l.ctx, l.hello(background))
-	var conn *connection
-	if err == nil {
-		capabilities := s.Server.Capabilities()
-		conn = &connection{Session: s, logs: capabilities.Has("logging"), subscribes: capabilities.Open("resources").True("subscribe")}
-		l.restore(conn)
-	}
-
-	l.mu.Lock()
-	if l.opening = nil; l.ctx.Err() != nil {
-		if err = errClosed; conn != nil {
-			conn.Close()
+	s, joined, err := l.dial(background)
+	if o.err = err; err == nil {
+		if o.conn = newConnection(s); !joined || l.opts.Session == nil {
+			l.restore(o.conn)
+		}
+		if l.install(o.conn) {
+			if joined {
+				go l.Inherit()
+			}
+		} else if o.conn = l.current.Load(); joined || o.conn != nil && o.conn.Handle() == s.Handle() {
+			s.Detach()
+		} else {
+			s.Close()
+		}
+		if o.conn == nil {
+			o.err = errClosed
 		}
 	}
-	if o.err = err; err != nil {
-		l.mu.Unlock()
-		return
-	}
-	o.conn = conn
-	l.current.Store(conn)
-	renewed := l.known.Swap(&conn.Server) != nil
-	l.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.opening = nil
+	close(o.done)
+}
 
-	if renewed && l.opts.Renewed != nil {
+// install makes conn the link's, unless the link is closed or has one.
+func (l *Link) install(conn *connection) bool {
+	l.mu.Lock()
+	ok := l.ctx.Err() == nil && l.current.CompareAndSwap(nil, conn)
+	l.mu.Unlock()
+	if !ok {
+		return false
+	}
+	l.last.Store(new(conn.Handle()))
+	if l.known.Swap(&conn.Server) != nil && l.opts.Renewed != nil {
 		l.opts.Renewed()
 	}
 	context.AfterFunc(conn.Context(), func() { l.recover(conn) })
+	return true
 }
 
 // reconnects reports whether a lost session is replaced without failing a call.
@@ -264,12 +285,12 @@ func (l *Link) attempt(ctx context.Context, background bool, exchange func(*conn
 
 // Ask makes a request of fold's own, if the upstream has the named capability;
 // if not, it returns no reply. A background request goes past the breaker.
-func (l *Link) Ask(ctx context.Context, capability, method string, params []byte, background bool) (*wire.Message, error) {
+func (l *Link) Ask(ctx context.Context, capability, method string, params []byte, caller *authn.Principal, background bool) (*wire.Message, error) {
 	reply, _, err := l.attempt(ctx, background, func(conn *connection) (*wire.Message, error) {
 		if !conn.Lost() && !conn.Server.Capabilities().Has(capability) {
 			return nil, nil
 		}
-		return conn.Call(ctx, &upstream.Call{Message: conn.NewRequest(method, params), Caller: l.caller.Load(), Background: background})
+		return conn.Call(ctx, &upstream.Call{Message: conn.NewRequest(method, params), Caller: caller, Background: background})
 	})
 	return reply, err
 }

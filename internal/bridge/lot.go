@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -30,6 +32,10 @@ var (
 
 // A Lot holds the parked calls of one process. The zero value is ready.
 type Lot struct {
+	fleet    *fleet.Fleet
+	serving  atomic.Int32 // retries from other gateways
+	visitors sync.Map     // the channels of retries that another gateway is serving, by requestState
+
 	mu        sync.Mutex
 	spaces    map[string]*space // by requestState
 	perCaller map[string]int
@@ -59,6 +65,9 @@ func (lot *Lot) park(p *parkable, client *endpoint.Session) (string, error) {
 		lot.spaces, lot.perCaller = map[string]*space{}, map[string]int{}
 	}
 	state := parkedPrefix + rand.Text()
+	if lot.fleet != nil {
+		state += "." + lot.fleet.ID()
+	}
 	lot.perCaller[callerOf(client)]++
 	lot.spaces[state] = &space{call: p, client: client, expiry: time.AfterFunc(parkedTime, func() {
 		if lot.take(state, nil) != nil {
@@ -70,7 +79,7 @@ func (lot *Lot) park(p *parkable, client *endpoint.Session) (string, error) {
 }
 
 // take removes and returns the call that is parked under state, if it passes the check.
-func (lot *Lot) take(state string, check func(*space) bool) *parkable {
+func (lot *Lot) take(state string, check func(*space) bool) *space {
 	lot.mu.Lock()
 	s := lot.spaces[state]
 	lot.mu.Unlock()
@@ -89,7 +98,7 @@ func (lot *Lot) take(state string, check func(*space) bool) *parkable {
 	}
 	s.expiry.Stop()
 	s.client.Hold(state, time.Time{})
-	return s.call
+	return s
 }
 
 // Wait returns when no call is parked, or ctx ends.
@@ -102,25 +111,39 @@ func (lot *Lot) Wait(ctx context.Context) {
 func (lot *Lot) len() int {
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
-	return len(lot.spaces)
+	return len(lot.spaces) + int(lot.serving.Load())
 }
 
 // resume serves the retry of a parked call.
 func (lot *Lot) resume(l *Link, c *Call) (*wire.Message, error) {
-	x, m := c.X, c.X.Message
-	subject, _ := m.Subject()
-	p := lot.take(m.Params().Text("requestState"), func(s *space) bool {
-		p := s.call
-		return s.client.Owner == x.Session.Owner && p.link.up == l.up && p.method == m.Method && p.subject == subject &&
-			sameJSON(p.arguments, m.Params().Get("arguments"))
-	})
-	if p == nil {
-		// Another fold behind this one may have parked it.
-		if conn := l.current.Load(); conn != nil && conn.Server.Stateless() {
-			return l.relay(conn, c)
-		}
+	x := c.X
+	if s := lot.claim(x.Message, x.Session.Owner, l.up.ID); s != nil {
+		return s.call.resume(x)
+	}
+	if holder := lot.holder(x.Message); holder != "" {
+		return lot.resumeAt(holder, x, l.up.ID)
+	}
+	// Another fold behind this one may have parked it.
+	conn, err := l.connect(x.Context(), false)
+	if err != nil {
+		return nil, err
+	} else if !conn.Server.Stateless() {
 		return nil, errUnknownState
 	}
+	return l.relay(conn, c)
+}
+
+// claim takes the call that a retry is for, if the retry is the same principal's and the same call.
+func (lot *Lot) claim(retry *wire.Message, owner, upstreamID string) *space {
+	subject, _ := retry.Subject()
+	return lot.take(retry.Params().Text("requestState"), func(s *space) bool {
+		p := s.call
+		return s.client.Owner == owner && p.link.up.ID == upstreamID && p.method == retry.Method && p.subject == subject &&
+			sameJSON(p.arguments, retry.Params().Get("arguments"))
+	})
+}
+
+func (p *parkable) resume(x *endpoint.Exchange) (*wire.Message, error) {
 	p.attach(x)
 	if err := p.answer(x); err != nil {
 		p.attach(nil)

@@ -82,7 +82,7 @@ func (p *parkable) attach(x *endpoint.Exchange) {
 }
 
 func (p *parkable) receive(m *wire.Message) bool {
-	if !p.link.admit(p.session, m) {
+	if !p.link.admit(p.session, m, true) {
 		return true
 	}
 	needs := wire.Needs(m.Method, m.Params())

@@ -23,6 +23,9 @@ func (l *Link) restore(conn *connection) {
 // SyncLevel gives an open link the client's log level.
 func (l *Link) SyncLevel(ctx context.Context, level string) {
 	if conn := l.current.Load(); conn != nil {
+		if l.opts.Session != nil {
+			conn.level.Store(0) // a twin may have changed it since
+		}
 		l.syncLevel(ctx, conn, level)
 	}
 }
@@ -31,6 +34,9 @@ func (l *Link) SyncLevel(ctx context.Context, level string) {
 func (l *Link) syncLevel(ctx context.Context, conn *connection, level string) {
 	if level == "" || !conn.logs || conn.Server.Stateless() {
 		return
+	}
+	if l.opts.Session == nil && l.opts.Peers != nil {
+		level = "debug" // twins do not know each other's
 	}
 	want := int32(wire.Severity(level))
 	settled := func() bool {
@@ -154,7 +160,9 @@ func (l *Link) unsubscribe(ctx context.Context, conn *connection, holder string,
 		return
 	}
 	for _, topic := range orphans {
-		_, _ = conn.Ask(ctx, wire.Unsubscribe, uriParams(topic))
+		if !l.heldElsewhere(ctx, topic) {
+			_, _ = conn.Ask(ctx, wire.Unsubscribe, uriParams(topic))
+		}
 	}
 }
 

@@ -6,18 +6,20 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
 const maxPages, maxItems = 10_000, 100_000
 
-// fetch reads all the pages of a list. An upstream that has no such list has an empty one.
-func (s *Shelf) fetch(ctx context.Context, kind Kind, background bool) (*List, error) {
+// fetch reads all the pages of a list. An upstream that has no such list has an empty
+// one. The entries as they came go to originals, unless that is nil.
+func (s *Shelf) fetch(ctx context.Context, kind Kind, caller *authn.Principal, how reading, originals *[][]byte) (*List, error) {
 	k, list := kinds[kind], newList(kind)
 	seen, size := map[string]bool{}, 0
 	for params := []byte(nil); ; {
-		reply, err := s.link.Ask(ctx, k.capability, k.method, params, background)
+		reply, err := s.link.Ask(ctx, k.capability, k.method, params, caller, how == retried)
 		if err != nil {
 			return nil, err
 		}
@@ -30,8 +32,14 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, background bool) (*List, e
 		}
 		for _, entry := range result.Open(k.member).Children() {
 			before := len(list.Items)
+			var original []byte
+			if originals != nil {
+				original = entry.Bytes()
+			}
 			if list.add(entry, s.opts.Namespace); len(list.Items) > before {
-				size += len(list.Items[before].JSON)
+				if size += len(list.Items[before].JSON); originals != nil {
+					*originals = append(*originals, original)
+				}
 			}
 		}
 		if size > s.opts.MaxBytes || len(list.Items) > maxItems || len(seen) >= maxPages {

@@ -46,7 +46,7 @@ func (l *Library) Shelf(can wire.Capabilities) *Shelf {
 	if s, ok := l.shelves.Get(can); ok {
 		return s
 	}
-	s := &Shelf{opts: l.opts, own: true}
+	s := &Shelf{opts: l.opts, own: true, can: can}
 	s.link = bridge.NewLink(l.opts.Upstream, bridge.Options{
 		Client: endpoint.Client{Capabilities: can.JSON()}, Lists: true,
 		Notify: func(m *wire.Message) {
@@ -75,10 +75,18 @@ func (l *Library) Shelves() []*Shelf { return l.shelves.Values() }
 func (s *Shelf) Link() *bridge.Link { return s.link }
 
 func (l *Library) changed(change string) {
+	if l.opts.Sharing != nil {
+		l.opts.Sharing.supersede(change, l.opts.Upstream.Config().CacheTTLMs.Duration())
+	}
+	l.Invalidate(change)
+	l.opts.Changed(change)
+}
+
+// Invalidate drops, from every shelf, the lists that a notification is about.
+func (l *Library) Invalidate(change string) {
 	for _, s := range l.shelves.Values() {
 		s.Invalidate(change)
 	}
-	l.opts.Changed(change)
 }
 
 // Close ends fold's own sessions.

@@ -6,8 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
 )
 
 // Options describe an upstream to its shelves.
@@ -16,6 +18,7 @@ type Options struct {
 	Namespace Namespace
 	MaxBytes  int // of one list
 	Log       *slog.Logger
+	Sharing   *Sharing // nil outside a fleet
 	// Changed is told of a list that clients should read again.
 	Changed func(change string)
 }
@@ -24,7 +27,8 @@ type Options struct {
 type Shelf struct {
 	link  *bridge.Link
 	opts  Options
-	own   bool // fold's, rather than one client's
+	own   bool              // fold's, rather than one client's
+	can   wire.Capabilities // that its own link declares
 	slots [kindCount]slot
 }
 
@@ -40,11 +44,22 @@ type slot struct {
 // A Fill is one reading of a list, which may still be going on.
 type Fill struct {
 	slot    *slot
+	caller  *authn.Principal // nil unless the upstream learns who the caller is
 	started time.Time
+	age     time.Duration // of the list at that time, if another gateway read it
 	done    chan struct{}
 	list    *List
 	err     error
 }
+
+// A reading is why a list is read.
+type reading int
+
+const (
+	routine reading = iota
+	doubted         // another gateway's copy will not do
+	retried         // nobody is waiting, so it goes past the breaker
+)
 
 // NewShelf returns an empty shelf for one client's link.
 func NewShelf(link *bridge.Link, opts Options) *Shelf { return &Shelf{link: link, opts: opts} }
@@ -58,44 +73,44 @@ func (s *Shelf) Life(f *Fill) time.Duration {
 	} else if f.list.TTL > 0 {
 		ttl = min(ttl, f.list.TTL)
 	}
-	return max(ttl-time.Since(f.started), 0)
+	return max(ttl-f.age-time.Since(f.started), 0)
 }
 
 // Get returns the list if it is fresh, and otherwise a fill that is under way. It does not block.
-func (s *Shelf) Get(kind Kind) *Fill {
+func (s *Shelf) Get(kind Kind, caller *authn.Principal) *Fill {
 	sl := &s.slots[kind]
 	sl.mu.Lock()
 	defer sl.mu.Unlock()
 	if sl.last != nil && !sl.void && s.Life(sl.last) > 0 {
 		return sl.last
 	}
-	return s.start(kind, false)
+	return s.start(kind, caller, routine)
 }
 
 // Recent is Get for routing, where an old list will do while the next is read.
-func (s *Shelf) Recent(kind Kind) *Fill {
+func (s *Shelf) Recent(kind Kind, caller *authn.Principal) *Fill {
 	sl := &s.slots[kind]
 	sl.mu.Lock()
 	defer sl.mu.Unlock()
 	if sl.last == nil || sl.void {
-		return s.start(kind, false)
+		return s.start(kind, caller, routine)
 	}
 	// An uncached list is not read again on every call.
 	if s.Life(sl.last) == 0 && time.Since(sl.last.started) > 10*time.Second && !sl.retrying {
-		s.start(kind, false)
+		s.start(kind, caller, routine)
 	}
 	return sl.last
 }
 
 // Refresh is Get for a caller with reason to doubt the list. However many doubt it, it is read once a second.
-func (s *Shelf) Refresh(kind Kind) *Fill {
+func (s *Shelf) Refresh(kind Kind, caller *authn.Principal) *Fill {
 	sl := &s.slots[kind]
 	sl.mu.Lock()
 	defer sl.mu.Unlock()
 	if sl.last != nil && !sl.void && time.Since(sl.last.started) < time.Second {
 		return sl.last
 	}
-	return s.start(kind, false)
+	return s.start(kind, caller, doubted)
 }
 
 // Holder returns what the shelf knows of the upstream's resources.
@@ -128,19 +143,23 @@ func (s *Shelf) Invalidate(change string) {
 }
 
 // start joins or begins a fill. The slot is locked.
-func (s *Shelf) start(kind Kind, background bool) *Fill {
+func (s *Shelf) start(kind Kind, caller *authn.Principal, how reading) *Fill {
 	sl := &s.slots[kind]
-	if sl.running == nil {
-		sl.running = &Fill{slot: sl, started: time.Now(), done: make(chan struct{})}
-		go s.fill(kind, sl.running, background)
+	if !s.opts.Upstream.Config().Auth.PerCaller() {
+		caller = nil
+	}
+	// Two tokens of one principal may be shown different lists.
+	if sl.running == nil || sl.running.caller != caller {
+		sl.running = &Fill{slot: sl, caller: caller, started: time.Now(), done: make(chan struct{})}
+		go s.fill(kind, sl.running, how)
 	}
 	return sl.running
 }
 
-func (s *Shelf) fill(kind Kind, f *Fill, background bool) {
+func (s *Shelf) fill(kind Kind, f *Fill, how reading) {
 	ctx, cancel := context.WithTimeout(s.link.Context(), s.opts.Upstream.Config().Timeouts.TotalMs.Duration())
 	defer cancel()
-	if f.list, f.err = s.fetch(ctx, kind, background); f.err == nil && !s.own {
+	if s.read(ctx, kind, f, how); f.err == nil && !s.own {
 		f.list.Private = true
 	}
 
@@ -176,7 +195,7 @@ func (s *Shelf) retry(kind Kind) {
 			sl.mu.Unlock()
 			return
 		}
-		f := s.start(kind, true)
+		f := s.start(kind, nil, retried)
 		sl.mu.Unlock()
 		<-f.done
 	}

@@ -43,6 +43,9 @@ func (e *Endpoint) Accept(x *Exchange, owner string) (err error) {
 	default:
 		x.Session, err = e.resume(wire.First(x.R.Header, wire.HeaderSession), owner)
 	}
+	if err == nil && x.begins == nil {
+		err = e.catchUp(x.ctx, x.Session)
+	}
 	if err != nil {
 		return err
 	}
@@ -133,6 +136,7 @@ func (e *Endpoint) begin(x *Exchange, owner string) (err error) {
 	id := newID(owner, client, now)
 	if x.Session, err = e.add(newSession(id, id, owner, client, now)); err == nil {
 		x.begins = e
+		x.Session.caughtUp.Store(e.outages.Load() + 1)
 	}
 	return err
 }
@@ -226,16 +230,18 @@ func (x *Exchange) IsPlumbing() bool {
 func (e *Endpoint) Plumb(x *Exchange) (reply *wire.Message, err error) {
 	switch m, s := x.Message, x.Session; {
 	case x.R.Method == http.MethodGet:
+		s.Tell(x.ctx, keyStream, nil)
 		err = x.serve(&stream{outbox: &s.backlog})
 	case x.R.Method == http.MethodDelete:
 		e.End(s)
 	case m.Method == wire.Ping:
 		reply = x.Result(wire.Empty)
 	case x.Stateless, m.Method == wire.Initialized:
-	case m.Method == wire.Cancelled:
-		s.cancel(m)
 	default:
-		_, err = s.answer(x.ctx, m)
+		if deliver := s.recipient(m); deliver != nil {
+			return nil, deliver(x.ctx)
+		}
+		err = x.forward()
 	}
 	return reply, err
 }

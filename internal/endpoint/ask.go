@@ -79,8 +79,8 @@ func (s *Session) findAsk(take bool, match func(*Ask) bool) (string, *Ask) {
 	return "", nil
 }
 
-// answer takes a client's response or progress, and reports whether its request was here.
-func (s *Session) answer(ctx context.Context, m *wire.Message) (found bool, err error) {
+// asker is recipient for a response or for progress.
+func (s *Session) asker(m *wire.Message) func(context.Context) error {
 	var ask *Ask
 	if m.IsResponse() {
 		key := wire.Key(m.ID())
@@ -90,8 +90,13 @@ func (s *Session) answer(ctx context.Context, m *wire.Message) (found bool, err 
 	} else if token := wire.Key(m.Params().Get("progressToken")); token != "" {
 		_, ask = s.findAsk(false, func(a *Ask) bool { return a.token == token })
 	}
-	if ask == nil || ask.While.Err() != nil {
-		return ask != nil, nil
+	if ask == nil {
+		return nil
 	}
-	return true, ask.Receive(ctx, m)
+	return func(ctx context.Context) error {
+		if ask.While.Err() != nil {
+			return nil
+		}
+		return ask.Receive(ctx, m)
+	}
 }

@@ -8,9 +8,12 @@ package endpoint
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/foldmcp/fold/internal/fleet"
 )
 
 // maxEnded bounds the memory of sessions that are over. An id that falls out of
@@ -33,14 +36,18 @@ type Options struct {
 	Idle         time.Duration
 	// Adopt takes up a session that another process began.
 	Adopt bool
+	Fleet *fleet.Fleet // nil if this process is alone
 	// Attach returns the handler's own state for a new session. It must not block.
 	Attach func(*Session) Attachment
 }
 
 // An Attachment is a handler's state for one session.
 type Attachment interface {
-	// Close must not block. The session is over, or else only this process is.
-	Close(over bool)
+	// Close must not block. If last, this process is the one to clean up after the session.
+	// If not, the session goes on elsewhere, or another process has ended it.
+	Close(last bool)
+	// Hear takes what the session's copy on another gateway has told or noted, and may reply.
+	Hear(ctx context.Context, key string, value []byte) []byte
 }
 
 // An Endpoint is safe for concurrent use.
@@ -49,10 +56,13 @@ type Endpoint struct {
 
 	mu        sync.RWMutex
 	sessions  map[string]*Session // by id or, in the stateless era, by caller and capabilities
+	hashes    map[string]*Session
 	perOwner  map[string]int
 	ended     *lru.Cache[digest, struct{}]
 	reclaimed time.Time
 	closed    bool
+
+	outages atomic.Uint32 // of the fleet, that have ended
 
 	draining <-chan struct{}
 	drain    context.CancelFunc
@@ -60,10 +70,13 @@ type Endpoint struct {
 
 // New returns an endpoint, which must be closed.
 func New(opts Options) *Endpoint {
-	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, perOwner: map[string]int{}}
+	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, hashes: map[string]*Session{}, perOwner: map[string]int{}}
 	e.ended, _ = lru.New[digest, struct{}](maxEnded) // it fails only for a bad size
 	ctx, cancel := context.WithCancel(context.Background())
 	e.draining, e.drain = ctx.Done(), cancel
+	if opts.Fleet != nil {
+		e.join(opts.Fleet)
+	}
 	go e.expire()
 	return e
 }
@@ -88,6 +101,6 @@ func (e *Endpoint) Close() {
 	e.closed = true
 	e.mu.Unlock()
 	for _, s := range e.Sessions() {
-		e.remove(s, errShuttingDown, false, nil)
+		e.remove(s, errShuttingDown, leftHere, nil)
 	}
 }

@@ -33,6 +33,7 @@ type Exchange struct {
 	draining <-chan struct{}
 	begins   *Endpoint // set if the exchange begins its session
 	parent   *Exchange
+	remote   func(*wire.Message) bool // replaces out
 	out      *responder
 	own      responder
 }
@@ -69,7 +70,12 @@ func (x *Exchange) Address() string {
 }
 
 // Send writes a message before the reply, and reports whether it could. Any goroutine may call it.
-func (x *Exchange) Send(m *wire.Message) bool { return x.R.Context().Err() == nil && x.out.message(m) }
+func (x *Exchange) Send(m *wire.Message) bool {
+	if x.remote != nil {
+		return x.remote(m)
+	}
+	return x.R.Context().Err() == nil && x.out.message(m)
+}
 
 // Result returns a reply to the request.
 func (x *Exchange) Result(result []byte) *wire.Message { return wire.NewResult(x.id, result) }

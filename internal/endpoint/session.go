@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -55,6 +56,10 @@ type Session struct {
 	level   atomic.Pointer[string]
 	done    chan struct{}
 
+	fleet      *fleet.Fleet
+	catchingUp sync.Mutex
+	caughtUp   atomic.Uint32 // one more than the outages that it has caught up after
+
 	mu      sync.Mutex
 	cause   error // why it closed
 	calls   map[*Exchange]context.CancelCauseFunc
@@ -67,7 +72,7 @@ type Session struct {
 var started = time.Now()
 
 func newSession(id, key, owner string, c Client, issued time.Time) *Session {
-	sum := sha256.Sum256([]byte(id))
+	sum := sha256.Sum256([]byte(key))
 	s := &Session{Client: c, Owner: owner, id: id, key: key, digest: digest(sum[:]), issued: issued, done: make(chan struct{})}
 	s.Hash = hex.EncodeToString(s.digest[:])
 	return s
@@ -83,12 +88,13 @@ func (s *Session) Derive(parts ...string) string {
 }
 
 // SetLevel records the log level of a logging/setLevel request.
-func (s *Session) SetLevel(request *wire.Message) error {
+func (s *Session) SetLevel(ctx context.Context, request *wire.Message) error {
 	level := request.Params().Text("level")
 	if wire.Severity(level) == 0 {
 		return errBadLevel
 	}
 	s.level.Store(&level)
+	s.Note(ctx, keyLevel, []byte(level))
 	return nil
 }
 
@@ -177,16 +183,22 @@ func (s *Session) untrack(x *Exchange) {
 	}
 }
 
-// cancel acts on a notifications/cancelled, and reports whether its call was here.
-func (s *Session) cancel(notice *wire.Message) (found bool) {
-	key := wire.Key(notice.Params().Get("requestId"))
+// recipient returns what delivers a client's cancellation, answer or progress,
+// or nil if the request that it is about is not here.
+func (s *Session) recipient(m *wire.Message) func(context.Context) error {
+	if m.Method != wire.Cancelled {
+		return s.asker(m)
+	}
+	key := wire.Key(m.Params().Get("requestId"))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for x, cancel := range s.calls {
 		if wire.Key(x.id) == key {
-			cancel(&wire.Error{Reason: ReasonCancelled, Message: notice.Params().Text("reason")})
-			found = true
+			return func(context.Context) error {
+				cancel(&wire.Error{Reason: ReasonCancelled, Message: m.Params().Text("reason")})
+				return nil
+			}
 		}
 	}
-	return found
+	return nil
 }

@@ -68,7 +68,8 @@ func (st *stream) wants(m *wire.Message) bool {
 func (s *Session) Notify(m *wire.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.Stateless {
+	// In a fleet every gateway hears each notification, and only the one with the stream must keep it.
+	if !s.Stateless && (len(s.streams) > 0 || s.fleet == nil || m.IsRequest() || s.fleet.Peers() == 0) {
 		s.backlog.push(m)
 	}
 	for _, st := range s.streams {
@@ -145,14 +146,18 @@ func (s *Session) attach(st *stream) error {
 	if len(s.streams) >= maxListeners {
 		return wire.Unavailable("too_many_streams", fmt.Sprintf("a caller may have %d streams open", maxListeners), nil)
 	}
-	// The old GET may be a dead connection that a proxy has not yet closed.
+	s.replaceStream()
+	s.streams = append(s.streams, st)
+	return nil
+}
+
+// replaceStream ends the GET stream, which may be a dead connection that a proxy has not yet closed. The session is locked.
+func (s *Session) replaceStream() {
 	if !s.Stateless && len(s.streams) > 0 {
 		s.streams[0].replaced = true
 		s.streams[0].signal()
 		s.streams = nil
 	}
-	s.streams = append(s.streams, st)
-	return nil
 }
 
 func (s *Session) detach(st *stream) {

@@ -85,8 +85,8 @@ func (e *Endpoint) tryAdd(s *Session) (*Session, error) {
 	case e.opts.PerOwner.Max > 0 && e.perOwner[s.Owner] >= e.opts.PerOwner.Max:
 		return nil, tooManySessions(e.opts.PerOwner)
 	default:
-		s.Attachment = e.opts.Attach(s)
-		e.sessions[s.key] = s
+		s.fleet, s.Attachment = e.opts.Fleet, e.opts.Attach(s)
+		e.sessions[s.key], e.hashes[s.Hash] = s, s
 		e.perOwner[s.Owner]++
 	}
 	s.busy.Add(1)
@@ -98,36 +98,56 @@ func tooManySessions(limit Limit) error {
 }
 
 // End ends a session for good.
-func (e *Endpoint) End(s *Session) { e.remove(s, errSessionEnded, true, nil) }
+func (e *Endpoint) End(s *Session) { e.remove(s, errSessionEnded, endedHere, nil) }
 
 // Retire is End for a session whose calls are about to fail by themselves, with a better reason.
-func (e *Endpoint) Retire(s *Session) { e.remove(s, nil, true, nil) }
+func (e *Endpoint) Retire(s *Session) { e.remove(s, nil, endedHere, nil) }
+
+// An ending is why a session leaves the table.
+type ending int
+
+const (
+	endedHere ending = iota
+	endedElsewhere
+	leftHere // it may go on in another process
+)
 
 // remove takes s out of the table. The condition, if any, is checked while nothing can start to use s.
-func (e *Endpoint) remove(s *Session, cause error, over bool, condition func(*Session) bool) bool {
+func (e *Endpoint) remove(s *Session, cause error, how ending, condition func(*Session) bool) bool {
 	e.mu.Lock()
 	if e.sessions[s.key] != s || condition != nil && !condition(s) {
 		e.mu.Unlock()
 		return false
 	}
 	delete(e.sessions, s.key)
+	delete(e.hashes, s.Hash)
 	if e.perOwner[s.Owner]--; e.perOwner[s.Owner] == 0 {
 		delete(e.perOwner, s.Owner)
 	}
-	if over && e.opts.Adopt && !s.Stateless {
+	if how != leftHere && e.opts.Adopt && !s.Stateless {
 		e.ended.Add(s.digest, struct{}{})
 	}
 	e.mu.Unlock()
 	s.close(cause)
-	s.Attachment.Close(over)
+	if s.Attachment.Close(how == endedHere); how == endedHere {
+		s.farewell()
+	}
 	return true
 }
 
-// sweep ends the sessions that meet a condition, and reports whether there were any.
-func (e *Endpoint) sweep(condition func(*Session) bool) (found bool) {
-	for _, s := range e.Sessions() {
-		if condition(s) && e.remove(s, errSessionEnded, true, condition) {
-			found = true
+// sweep ends the sessions, or only the stateless ones, that no gateway has used
+// for a time. It reports whether there were any.
+func (e *Endpoint) sweep(unused time.Duration, statelessOnly bool) (found bool) {
+	idle := func(s *Session) bool { return (s.Stateless || !statelessOnly) && s.idle() > unused }
+	candidates := slices.DeleteFunc(e.Sessions(), func(s *Session) bool { return !idle(s) })
+	active, certain := e.activeElsewhere(candidates, unused)
+	for _, s := range candidates {
+		switch {
+		case active[s.Hash]:
+		case certain:
+			found = e.remove(s, errSessionEnded, endedHere, idle) || found
+		case s.idle() > 2*unused: // the fleet cannot say, and the table must not fill
+			found = e.remove(s, errSessionEnded, leftHere, idle) || found
 		}
 	}
 	return found
@@ -141,7 +161,7 @@ func (e *Endpoint) expire() {
 		case <-e.draining:
 			return
 		case <-ticker.C:
-			e.sweep(func(s *Session) bool { return s.idle() > e.opts.Idle })
+			e.sweep(e.opts.Idle, false)
 		}
 	}
 }
@@ -156,5 +176,5 @@ func (e *Endpoint) reclaim() bool {
 		e.reclaimed = time.Now()
 	}
 	e.mu.Unlock()
-	return due && e.sweep(func(s *Session) bool { return s.Stateless && s.idle() > idle })
+	return due && e.sweep(idle, true)
 }

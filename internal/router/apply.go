@@ -95,13 +95,17 @@ func (rt *Router) newSource(cfg config.Upstream, cred *credential.Source, discov
 	if discovered {
 		opts.Dial = hop.GuardedDial
 	}
+	key := keyOf(cfg, discovered)
+	if rt.opts.Fleet != nil {
+		opts.Report = func(v upstream.Verdict) { rt.reportVerdict(verdict{key, v}) }
+	}
 	src := &source{
-		Upstream: upstream.New(cfg, opts), discovered: discovered, credential: cred, metrics: rt.opts.Metrics.Upstream(cfg.ID),
+		Upstream: upstream.New(cfg, opts), key: key, discovered: discovered, credential: cred, metrics: rt.opts.Metrics.Upstream(cfg.ID),
 		namespace: catalog.Namespace{Name: cfg.Namespace, Separator: rt.opts.Routing.NamespaceSeparator},
 	}
 	src.library = catalog.NewLibrary(catalog.Options{
 		Upstream: src.Upstream, Namespace: src.namespace, MaxBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log,
-		Changed: func(change string) { rt.herald.post(src, change) },
+		Sharing: rt.sharing(key, cfg), Changed: func(change string) { rt.herald.post(src, change) },
 	})
 	return src
 }

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -34,11 +35,17 @@ type link struct {
 	mu            sync.Mutex
 	shelf         *catalog.Shelf // for lists that differ from the shared ones
 	own           []string       // the changes that this client's session has announced
-	subscriptions map[subscription]wire.Topic
+	subscriptions map[subscription]interest
 }
 
-// A subscription is a topic as one holder named it. Its value is the upstream's own name.
+// A subscription is a topic as one holder named it.
 type subscription struct{ holder, public string }
+
+// An interest is a subscription as the upstream names it.
+type interest struct {
+	wire.Topic
+	who *authn.Principal // whose token opened the listen stream; nil is the session's latest
+}
 
 func clientOf(s *endpoint.Session) *client { return s.Attachment.(*client) }
 
@@ -51,9 +58,10 @@ func (c *client) act(who *authn.Principal) {
 	}
 }
 
-// viewer returns the client under the current snapshot, unless that no longer admits it.
-func (c *client) viewer() (v viewer, ok bool) {
-	v = viewer{snap: c.rt.current.Load(), who: c.who.Load()}
+// viewer returns the client under the current snapshot, unless that no longer
+// admits it. It is judged by the token of who or, if that is nil, by its latest.
+func (c *client) viewer(who *authn.Principal) (v viewer, ok bool) {
+	v = viewer{snap: c.rt.current.Load(), who: cmp.Or(who, c.who.Load())}
 	return v, v.resolveTenant() == nil && v.owner == c.session.Owner
 }
 
@@ -70,6 +78,9 @@ func (c *client) link(src *source) *link {
 	}
 	if !c.session.Stateless {
 		opts.Session = c.session
+	}
+	if f := c.rt.opts.Fleet; f != nil {
+		opts.Peers = &bridge.Peers{Fleet: f, Session: c.session, Key: src.key + "/"}
 	}
 	l.Link = bridge.NewLink(src.Upstream, opts)
 	if l.Act(c.who.Load()); c.closed {
@@ -90,13 +101,13 @@ func (c *client) all() []*link {
 }
 
 // Close ends the client's upstream sessions. If only this process is ending, it
-// leaves those that a task may be running in.
-func (c *client) Close(over bool) {
-	over = over || !c.session.Held()
+// leaves those that the rest of the fleet uses, or that a task may be running in.
+func (c *client) Close(last bool) {
+	last = last || c.rt.opts.Fleet == nil && !c.session.Held()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, l := range c.links {
-		l.Close(over)
+		l.Close(last)
 	}
 	c.links, c.closed = nil, true
 }
@@ -106,7 +117,7 @@ func (c *client) forget(sources []*source) {
 	defer c.mu.Unlock()
 	for _, src := range sources {
 		if l := c.links[src]; l != nil {
-			l.Close(true)
+			l.Close(c.rt.opts.Fleet == nil) // other gateways may still have the upstream
 			delete(c.links, src)
 		}
 	}
@@ -145,6 +156,18 @@ func (l *link) announced(change string) bool {
 	return slices.Contains(l.own, change)
 }
 
+// markAnnounced makes a list the client's own from now on, and reports whether it was not already.
+func (l *link) markAnnounced(change string) bool {
+	l.ownShelf().Invalidate(change)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first := !slices.Contains(l.own, change)
+	if first {
+		l.own = append(l.own, change)
+	}
+	return first
+}
+
 // renewed goes back to the shared lists, as the new session has nothing of the old one's own.
 func (l *link) renewed() {
 	l.mu.Lock()
@@ -152,6 +175,7 @@ func (l *link) renewed() {
 	l.own, l.shelf = nil, nil
 	l.mu.Unlock()
 	for _, change := range own {
+		l.note(l.Context(), noteAnnounced+change, nil)
 		l.client.changed(change)
 	}
 }

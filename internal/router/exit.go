@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -20,6 +21,9 @@ var (
 	processID   = strings.ToLower(rand.Text()[:12]) + "-"
 	lastRequest atomic.Uint64
 )
+
+// secretParts are where a URI may carry a password or a signature: its user-info and its query's values.
+var secretParts = regexp.MustCompile(`(://)[^/?#]*@|([?&][^=&#]*=)[^&#]*`)
 
 // NewRequestID returns an id that no other request has, in any process.
 func NewRequestID() string {
@@ -69,6 +73,9 @@ func (rt *Router) exit(c *call, reply *wire.Message, err error) {
 		return // each element has had its own exit
 	}
 	e.Latency, e.Outcome = time.Since(e.Time), outcomeOf(c, reply, failure)
+	if strings.ContainsAny(e.Name, "@?") {
+		e.Name = secretParts.ReplaceAllString(e.Name, "$1$2")
+	}
 	if c.who != nil {
 		e.Principal, e.Issuer, e.Groups = c.who.Subject, c.who.Issuer, c.who.Groups
 	}

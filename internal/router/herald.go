@@ -75,7 +75,10 @@ func (rt *Router) announce(n news) {
 	}
 	for _, s := range rt.endpoint.Sessions() {
 		c := clientOf(s)
-		v, ok := c.viewer()
+		v, ok := c.viewer(nil)
+		if !ok && v.who != nil {
+			rt.endpoint.End(s) // its caller is in another tenant now, and would wait on a silent stream
+		}
 		for change, sources := range n {
 			for src := range sources {
 				if ok && (src == nil || v.sees(src.ID)) {

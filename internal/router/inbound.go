@@ -1,9 +1,10 @@
 package router
 
 import (
+	"maps"
 	"slices"
-	"strings"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
@@ -11,31 +12,28 @@ import (
 
 // inbound lets an upstream's message reach the client only while the client may
 // still see what it is about, and gives it the names that the client knows.
-func (l *link) inbound(s *upstream.Session, m *wire.Message) bool {
-	if m.Method == wire.Progress || m.Method == wire.Cancelled {
-		return true // it belongs to work that was allowed
-	}
-	if wire.IsListChange(m.Method) {
-		l.ownShelf().Invalidate(m.Method)
-		l.mu.Lock()
-		if !slices.Contains(l.own, m.Method) {
-			l.own = append(l.own, m.Method)
-		}
-		l.mu.Unlock()
-	}
-	v, ok := l.client.viewer()
-	if !ok || !v.sees(l.source.ID) || !v.snap.has(l.source) && !m.IsRequest() {
+func (l *link) inbound(s *upstream.Session, m *wire.Message, inCall bool) bool {
+	if topic, ok := wire.TopicOf(m); ok {
+		l.publish(m, topic)
 		return false
 	}
-	if topic, ok := wire.TopicOf(m); ok {
-		if topic.Task || v.decide(l.source.ID, use{method: wire.ReadResource, name: topic.Name}).Allowed {
-			l.publish(m, topic)
-		}
+	if wire.IsListChange(m.Method) && l.markAnnounced(m.Method) {
+		l.note(l.Context(), noteAnnounced+m.Method, wire.True)
+	}
+	// A call that was allowed finishes as it began.
+	if !inCall && m.Method != wire.Cancelled && !l.allows(nil, nil) {
 		return false
 	}
 	l.client.renameTasks(l.source, s.Handle(), m)
-	// The client's own tasks may be other upstreams' business.
-	return m.Method != wire.ListTasks || v.snap.passthrough != nil
+	// In a federation the client's own tasks may be other upstreams' business.
+	return m.Method != wire.ListTasks || l.source.namespace.Name == ""
+}
+
+// allows reports whether the client may still hear from the upstream, and of a resource if topic is one.
+func (l *link) allows(who *authn.Principal, topic *wire.Topic) bool {
+	v, ok := l.client.viewer(who)
+	return ok && v.snap.has(l.source) && v.sees(l.source.ID) &&
+		(topic == nil || topic.Task || v.decide(l.source.ID, use{method: wire.ReadResource, name: topic.Name}).Allowed)
 }
 
 // publish sends an update once under each name that it was subscribed to by.
@@ -43,12 +41,15 @@ func (l *link) publish(m *wire.Message, topic wire.Topic) {
 	var names []string
 	l.mu.Lock()
 	for sub, held := range l.subscriptions {
-		if name := sub.public + strings.TrimPrefix(topic.Name, held.Name); held.Covers(topic) && !slices.Contains(names, name) {
+		if !held.Covers(topic) {
+			continue
+		}
+		if name := sub.public + topic.Name[len(held.Name):]; !slices.Contains(names, name) && l.allows(held.who, &topic) {
 			names = append(names, name)
 		}
 	}
 	l.mu.Unlock()
-	if names == nil && l.source.namespace.Name == "" && !topic.Task {
+	if names == nil && l.source.namespace.Name == "" && !l.client.session.Stateless && l.allows(nil, &topic) {
 		names = []string{topic.Name} // in passthrough it is for the upstream to say what a subscription covers
 	}
 	member := "uri"
@@ -63,16 +64,16 @@ func (l *link) publish(m *wire.Message, topic wire.Topic) {
 	}
 }
 
-func (l *link) subscribe(holder, public string, topic wire.Topic) error {
+func (l *link) subscribe(holder, public string, in interest) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.subscriptions) >= endpoint.MaxTopics {
 		return endpoint.ErrTooManyTopics
 	}
 	if l.subscriptions == nil {
-		l.subscriptions = map[subscription]wire.Topic{}
+		l.subscriptions = map[subscription]interest{}
 	}
-	l.subscriptions[subscription{holder, public}] = topic
+	l.subscriptions[subscription{holder, public}] = in
 	return nil
 }
 
@@ -80,6 +81,12 @@ func (l *link) unsubscribe(holder, public string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.subscriptions, subscription{holder, public})
+}
+
+func (l *link) allSubscriptions() map[subscription]interest {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.subscriptions)
 }
 
 // subscribed finds a session-era client's subscription, wherever its URI would route now.

@@ -24,7 +24,7 @@ func (rt *Router) list(c *call) (*wire.Message, error) {
 	readings := make([]reading, len(members))
 	for i, m := range members {
 		shelf := c.client.shelf(m, kind)
-		readings[i] = reading{shelf, shelf.Get(kind)}
+		readings[i] = reading{shelf, shelf.Get(kind, c.who)}
 	}
 
 	var failed failures

@@ -29,6 +29,7 @@ type call struct {
 	use    use
 	public string // the URI as the client wrote it
 	task   *task
+	undoes bool // it ends something that the caller began
 }
 
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -99,7 +100,8 @@ func (rt *Router) local(c *call) func(*Router, *call) (*wire.Message, error) {
 	if c.x.IsPlumbing() {
 		return (*Router).plumb
 	}
-	if c.x.ID() == nil {
+	// In passthrough a notification that fold does not know is governed like a call, as it could be one.
+	if c.x.ID() == nil && (c.snap.passthrough == nil || wire.Known(c.event.Method)) {
 		return (*Router).tell
 	}
 	switch c.event.Method {
@@ -166,7 +168,7 @@ func (rt *Router) charge(c *call) error {
 	if c.member != nil {
 		ofUpstream = c.member.limits
 	}
-	spends := c.member != nil && c.event.Method != wire.CancelTask && c.event.Method != wire.Unsubscribe
+	spends := c.member != nil && !c.undoes
 	over := quota.Charge(c.x.Context(), rt.opts.Store, spends, rt.limits, quota.ForPrincipal(rt.opts.Server, c.owner), ofTenant, ofUpstream)
 	if over == nil {
 		return nil

@@ -31,7 +31,7 @@ func (rt *Router) precheck(c *call) error {
 	if check(shelf.Last(catalog.Tools)) == nil {
 		return nil
 	}
-	list, _ := shelf.Get(catalog.Tools).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // the schema may have been stale
+	list, _ := shelf.Get(catalog.Tools, c.who).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // the schema may have been stale
 	return check(list)
 }
 
@@ -43,7 +43,14 @@ func (c *call) refused(outcome string) {
 
 // relay sends the request upstream, and makes the reply's names and links public.
 func (rt *Router) relay(c *call) (*wire.Message, error) {
-	l, span := c.client.link(c.member.source), c.span.Client(c.member.ID, c.event.Method)
+	l := c.client.link(c.member.source)
+	if c.x.ID() == nil {
+		if _, err := l.Connect(c.x.Context()); err != nil {
+			return nil, err
+		}
+		return nil, l.Tell(c.x.Context(), c.x.Message)
+	}
+	span := c.span.Client(c.member.ID, c.event.Method)
 	out := bridge.Call{X: &c.x, Caller: c.who, Header: traceHeaders(span.Trace())}
 	if meta := c.x.Message.Meta(); rt.opts.Tracer != nil && meta.Has("traceparent") {
 		meta.SetText("traceparent", span.Trace().Parent)
@@ -55,7 +62,7 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	case wire.CallTool:
 		out.Params = func(fresh bool) []wire.Param { return rt.params(c, fresh) }
 	case wire.Subscribe:
-		if err := l.subscribe(c.x.Session.Hash, c.public, wire.Topic{Name: c.use.name}); err != nil {
+		if err := l.subscribe(c.x.Session.Hash, c.public, interest{Topic: wire.Topic{Name: c.use.name}}); err != nil {
 			return nil, err
 		}
 	}
@@ -71,6 +78,9 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 
 	if c.event.Method == wire.Unsubscribe || c.event.Method == wire.Subscribe && outcome != telemetry.CallOK {
 		l.unsubscribe(c.x.Session.Hash, c.public)
+		l.shareSubscription(c.x.Context(), c.public, "")
+	} else if c.event.Method == wire.Subscribe {
+		l.shareSubscription(c.x.Context(), c.public, c.use.name)
 	}
 	if c.task != nil && upstream.IsSessionLost(err) {
 		return nil, rt.forgetTask(c)
@@ -123,7 +133,7 @@ func (rt *Router) params(c *call, fresh bool) []wire.Param {
 	if fresh {
 		read = (*catalog.Shelf).Refresh
 	}
-	_, _ = read(shelf, catalog.Tools).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // without it the upstream is the judge
+	_, _ = read(shelf, catalog.Tools, c.who).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // without it the upstream is the judge
 	if tool := shelf.Last(catalog.Tools).Item(c.use.name); tool != nil {
 		return tool.Params
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/wire"
@@ -21,7 +22,7 @@ func (rt *Router) route(c *call) error {
 		return rt.routeURI(c, params)
 	case wire.Unsubscribe:
 		if l, uri := c.client.subscribed(c.event.Name); l != nil && c.snap.has(l.source) {
-			c.member = c.snap.byID[l.source.ID]
+			c.member, c.undoes = c.snap.byID[l.source.ID], true
 			c.setURI(params, uri)
 			return nil
 		}
@@ -126,7 +127,7 @@ func (rt *Router) locate(c *call, public string, template bool) (*member, string
 	return nil, "", unroutable(public, permitted, owners, known)
 }
 
-func (rt *Router) holders(c *call, members []*member, read func(*catalog.Shelf, catalog.Kind) *catalog.Fill) []catalog.Holder {
+func (rt *Router) holders(c *call, members []*member, read func(*catalog.Shelf, catalog.Kind, *authn.Principal) *catalog.Fill) []catalog.Holder {
 	type reading struct {
 		shelf *catalog.Shelf
 		fills [2]*catalog.Fill
@@ -134,7 +135,7 @@ func (rt *Router) holders(c *call, members []*member, read func(*catalog.Shelf, 
 	readings := make([]reading, len(members))
 	for i, m := range members {
 		shelf := c.client.shelf(m, catalog.Resources)
-		readings[i] = reading{shelf, [2]*catalog.Fill{read(shelf, catalog.Resources), read(shelf, catalog.Templates)}}
+		readings[i] = reading{shelf, [2]*catalog.Fill{read(shelf, catalog.Resources, c.who), read(shelf, catalog.Templates, c.who)}}
 	}
 	holders := make([]catalog.Holder, len(members))
 	for i, r := range readings {

@@ -14,6 +14,7 @@ import (
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/quota"
 	"github.com/foldmcp/fold/internal/state"
 	"github.com/foldmcp/fold/internal/telemetry"
@@ -26,6 +27,7 @@ type Options struct {
 	Routing config.Routing
 	Auth    *authn.Authenticator // nil lets everyone in
 	Store   state.Store
+	Fleet   *fleet.Fleet // nil if the gateway is alone; its bus starts after the first Apply
 	Audit   *audit.Auditor
 	Metrics *telemetry.Metrics
 	Tracer  *telemetry.Tracer
@@ -63,8 +65,12 @@ func New(opts Options) *Router {
 		PerOwner:  perPrincipal,
 		Idle:      opts.Server.SessionIdleMs.Duration(),
 		Adopt:     true,
+		Fleet:     opts.Fleet,
 		Attach:    func(s *endpoint.Session) endpoint.Attachment { return &client{rt: rt, session: s} },
 	})
+	if opts.Fleet != nil {
+		rt.join(opts.Fleet)
+	}
 	return rt
 }
 

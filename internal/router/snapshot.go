@@ -38,6 +38,7 @@ type member struct {
 // A source is the part of an upstream that outlives a swap: its sessions, caches and health.
 type source struct {
 	*upstream.Upstream
+	key        string // names it to other gateways
 	discovered bool
 	namespace  catalog.Namespace
 	library    *catalog.Library

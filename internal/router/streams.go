@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/wire"
 )
@@ -30,29 +31,14 @@ func (c *call) eachLink(f func(*link)) {
 
 // tell passes on a client's notification. An upstream that is not connected yet has no use for it.
 func (rt *Router) tell(c *call) (*wire.Message, error) {
-	m := c.x.Message
-	if m.Method == wire.RootsChanged || m.Method == wire.TaskStatus && c.snap.passthrough != nil {
+	if m := c.x.Message; m.Method == wire.RootsChanged || m.Method == wire.TaskStatus && c.snap.passthrough != nil {
 		c.eachLink(func(l *link) { _ = l.Tell(c.x.Context(), m.Clone()) }) // a notification has no failure to report
-		return nil, nil
 	}
-	// Without an id a call is still a call to some servers, so only what cannot be one goes on.
-	if c.member = c.snap.passthrough; c.member == nil || wire.Known(m.Method) {
-		c.member = nil
-		return nil, nil
-	}
-	c.use = use{method: m.Method}
-	if c.authorize() != nil {
-		return nil, nil
-	}
-	l := c.client.link(c.member.source)
-	if _, err := l.Connect(c.x.Context()); err != nil {
-		return nil, err
-	}
-	return nil, l.Tell(c.x.Context(), m)
+	return nil, nil
 }
 
 func (rt *Router) setLevel(c *call) (*wire.Message, error) {
-	if err := c.x.Session.SetLevel(c.x.Message); err != nil {
+	if err := c.x.Session.SetLevel(c.x.Context(), c.x.Message); err != nil {
 		return nil, err
 	}
 	c.eachLink(func(l *link) { l.SyncLevel(c.x.Context(), c.x.Level()) })
@@ -85,7 +71,14 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 			continue
 		}
 		l := c.client.link(m.source)
-		if err := l.subscribe(holder, public.Name, own); err != nil {
+		if wishes[l] == nil { // each upstream costs what a resources/subscribe would
+			c.member = m
+			if err := rt.charge(c); err != nil {
+				return nil, err
+			}
+			c.member = nil
+		}
+		if err := l.subscribe(holder, public.Name, interest{own, c.who}); err != nil {
 			return nil, err
 		}
 		defer l.unsubscribe(holder, public.Name)
@@ -112,14 +105,24 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 }
 
 // locateTopic returns the upstream of a topic that the caller may subscribe to, and its own name for it.
-func (rt *Router) locateTopic(c *call, public wire.Topic) (*member, wire.Topic, bool) {
-	if public.Task {
-		t, m, err := rt.findTask(c, public.Name)
-		if err != nil {
-			return nil, public, false
+func (rt *Router) locateTopic(c *call, public wire.Topic) (m *member, own wire.Topic, ok bool) {
+	var u use
+	var err error
+	if own.Task = public.Task; public.Task {
+		var t *task
+		if t, m, err = rt.findTask(c, public.Name); err == nil {
+			own.Name, u = t.ID, t.use()
 		}
-		return m, wire.Topic{Task: true, Name: t.ID}, c.decide(m.ID, t.use()).Allowed
+	} else {
+		m, own.Name, err = rt.locate(c, public.Name, false)
+		u = use{method: wire.ReadResource, name: own.Name}
 	}
-	m, uri, err := rt.locate(c, public.Name, false)
-	return m, wire.Topic{Name: uri}, err == nil && c.decide(m.ID, use{method: wire.ReadResource, name: uri}).Allowed
+	if err != nil {
+		return nil, own, false
+	}
+	decision := c.decide(m.ID, u)
+	if !decision.Allowed {
+		c.event.Decision, c.event.Reason = audit.Deny, decision.Reason
+	}
+	return m, own, decision.Allowed
 }

@@ -2,8 +2,6 @@ package router
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"strconv"
 	"time"
 
@@ -42,8 +40,7 @@ func (c *call) taskBucket() string {
 	if !c.x.Stateless {
 		owner = "session:" + cmp.Or(owner, c.x.Session.Hash)
 	}
-	sum := sha256.Sum256([]byte(owner))
-	return "tasks:1:" + hex.EncodeToString(sum[:16])
+	return "tasks:1:" + digest([]byte(owner))
 }
 
 // taskID returns fold's id for an upstream's task. It is derived, not drawn, because
@@ -75,10 +72,14 @@ func (rt *Router) routeTask(c *call, params *wire.Node) (err error) {
 	if c.x.Stateless && c.x.Session.Can&wire.CanTasks == 0 {
 		return wire.MissingCapability(wire.CanTasks)
 	}
-	if c.task, c.member, err = rt.findTask(c, c.event.Name); err != nil {
+	// Without authentication the id is all that guards a task, so it is kept out of the audit event.
+	public := c.event.Name
+	c.event.Name = ""
+	if c.task, c.member, err = rt.findTask(c, public); err != nil {
 		return err
 	}
-	c.use = c.task.use()
+	c.use, c.undoes = c.task.use(), c.event.Method == wire.CancelTask
+	c.event.Name = c.member.namespace.Public(c.task.Tool)
 	params.SetText("taskId", c.task.ID)
 	if related := params.Open("_meta").Open(wire.MetaRelatedTask); related.Is("taskId", c.task.public) {
 		related.SetText("taskId", c.task.ID)

@@ -83,7 +83,7 @@ func (v *viewer) shapes() bool { return v.who != nil || v.snap.cfg.Policy != nil
 
 // authorize applies the tenant's subset, then policy.
 func (c *call) authorize() error {
-	if c.event.Method == wire.Unsubscribe || c.event.Method == wire.CancelTask {
+	if c.undoes {
 		return nil // a caller that has lost access can still stop what it started
 	}
 	decision := c.decide(c.member.ID, c.use)

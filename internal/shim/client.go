@@ -31,6 +31,9 @@ func (s *Shim) attach(session *endpoint.Session) endpoint.Attachment {
 	return &client{bridge.NewLink(s.server, opts), session, false}
 }
 
+// Hear is never called, as a shim is in no fleet.
+func (c *client) Hear(context.Context, string, []byte) []byte { return nil }
+
 func (c *client) Close(bool) {
 	if c.shared {
 		go c.Unwatch(c.session.Hash)
@@ -71,7 +74,7 @@ func (s *Shim) dispatch(x *endpoint.Exchange) (*wire.Message, error) {
 	case m.Method == wire.Listen:
 		return s.listen(x, c)
 	case m.Method == wire.SetLevel:
-		if err := x.Session.SetLevel(m); err != nil {
+		if err := x.Session.SetLevel(x.Context(), m); err != nil {
 			return nil, err
 		}
 		c.SyncLevel(x.Context(), x.Level())

@@ -25,6 +25,8 @@ type Hello struct {
 	Caller func() *authn.Principal
 	// Receive gets the requests and notifications that belong to no call.
 	Receive func(*Session, *wire.Message)
+	// Divert, if not nil, first sees what is not for a call of this process, and reports whether that is the end of it.
+	Divert func(*Session, *wire.Message) bool
 
 	probe bool
 }

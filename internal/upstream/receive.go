@@ -10,10 +10,20 @@ import (
 
 // receive takes a message that came on c's own stream or, if c is nil, on the session's.
 func (s *Session) receive(m *wire.Message, c *Call) {
-	switch {
+	_, isTopic := wire.TopicOf(m)
+	switch ofSession := c == nil || isTopic || wire.IsListChange(m.Method); {
 	case m.Method == wire.Ping && m.IsRequest():
 		s.Answer(m, wire.Empty)
-		return
+	case ofSession && s.hello.Divert != nil && s.hello.Divert(s, m):
+	case ofSession && s.hello.Divert != nil && s.Shareable():
+		s.route(m, nil) // wherever the client's stream is, it gets this once
+	default:
+		s.route(m, c)
+	}
+}
+
+func (s *Session) route(m *wire.Message, c *Call) {
+	switch {
 	case m.Method == wire.Cancelled:
 		s.resolve(m.Params().Get("requestId"))
 	case m.IsRequest() && !s.hold(m, c):

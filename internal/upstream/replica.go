@@ -108,9 +108,11 @@ func (u *Upstream) admit(r *replica) (probe bool, err error) {
 // settle tells r's breaker how an exchange went.
 func (u *Upstream) settle(r *replica, probe bool, err error) {
 	if err == nil {
-		r.note(nil)
-		if r.breaker.Succeed() {
-			u.log.Info("circuit closed", "endpoint", r.name())
+		if r.note(nil); r.breaker.Troubled() {
+			if r.breaker.Succeed() {
+				u.log.Info("circuit closed", "endpoint", r.name())
+			}
+			u.report(r, false)
 		}
 		return
 	}
@@ -130,6 +132,7 @@ func (u *Upstream) settle(r *replica, probe bool, err error) {
 	if r.breaker.Fail(s.breaker) {
 		u.log.Warn("circuit opened", "endpoint", r.name(), "error", err)
 	}
+	u.report(r, true)
 }
 
 // note keeps the last problem for status pages.

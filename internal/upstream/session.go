@@ -27,7 +27,8 @@ type Session struct {
 	replica   *replica
 	hello     Hello
 	transport transport
-	id        string // the upstream's; empty if it gave none
+	id        string      // the upstream's; empty if it gave none
+	joined    atomic.Bool // another process has its stream
 
 	ctx       context.Context // its lifetime
 	end       context.CancelCauseFunc
@@ -56,29 +57,6 @@ func (u *Upstream) newSession(r *replica, hello Hello) *Session {
 	s.ctx, s.end = context.WithCancelCause(u.ctx)
 	s.transport = streamable{s}
 	return s
-}
-
-// A Handle names a session, so that another process can use it. It holds no credential.
-type Handle struct {
-	Replica string `json:"replica"`
-	ID      string `json:"id,omitzero"`
-	Version string `json:"version"`
-}
-
-// Handle returns the session's name.
-func (s *Session) Handle() Handle { return Handle{s.replica.key, s.id, s.Server.Version} }
-
-// Borrow returns the session that h names, without a handshake or a stream of
-// its own. The borrower ends its use with Detach.
-func (u *Upstream) Borrow(h Handle, hello Hello) (*Session, error) {
-	r := u.current.Load().replica(h.Replica)
-	if r == nil || dialect(r.dialect.Load()) == legacySSE {
-		return nil, u.sessionLost()
-	}
-	hello.Shared = true
-	s := u.newSession(r, hello)
-	s.id, s.Server.Version = h.ID, h.Version
-	return s, nil
 }
 
 func (s *Session) overHTTP() bool {

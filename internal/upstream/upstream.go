@@ -24,6 +24,8 @@ type Options struct {
 	Log            *slog.Logger
 	// Dial connects to a replica; nil uses the network as it is.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Report, if set, is told of each verdict. It must not block.
+	Report func(Verdict)
 	// Pipe, if set, replaces HTTP: it gives each session a connection of its own.
 	Pipe func(ctx context.Context) (Pipe, error)
 }

@@ -112,7 +112,7 @@ var methods = func() map[string]method {
 		{CallTool, bothEras, "name"}, {GetPrompt, bothEras, "name"}, {ReadResource, bothEras, "uri"},
 		{GetTask, bothEras, "taskId"}, {CancelTask, bothEras, "taskId"},
 		{name: ListTools}, {name: ListPrompts}, {name: ListResources}, {name: ListTemplates}, {name: Complete},
-		{name: Cancelled}, {name: Progress}, {name: Log}, {name: ResourceUpdated}, {name: TaskStatus}, {name: TaskUpdated},
+		{name: RootsChanged}, {name: Cancelled}, {name: Progress}, {name: Log}, {name: ResourceUpdated}, {name: TaskStatus}, {name: TaskUpdated},
 	} {
 		index[m.name] = m
 	}

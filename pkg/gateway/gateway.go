@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -18,10 +19,11 @@ import (
 	"time"
 
 	"github.com/foldmcp/fold/internal/audit"
-	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/discovery"
+	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/router"
 	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/state/redis"
 	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/pkg/config"
 )
@@ -50,14 +52,17 @@ type Gateway struct {
 	router  *router.Router
 	handler http.Handler
 	store   state.Store
+	redis   *redis.Store // nil, like fleet, without Redis
+	fleet   *fleet.Fleet
 	auditor *audit.Auditor
 	metrics *telemetry.Metrics
 	tracer  *telemetry.Tracer
 	poller  *discovery.Poller // nil without discovery
 
-	stop       context.CancelFunc
-	background sync.WaitGroup
-	closeOnce  sync.Once
+	metricsAddr string
+	stop        context.CancelFunc
+	background  sync.WaitGroup
+	closeOnce   sync.Once
 
 	mu         sync.Mutex
 	cfg        *config.Config    // with defaults
@@ -75,7 +80,7 @@ func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	g.stop = stop
+	g.stop, g.metricsAddr = stop, g.cfg.Server.MetricsAddr
 	defer func() {
 		if err != nil {
 			_ = g.Close(ctx) // the first error is the one to report
@@ -91,16 +96,20 @@ func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
 		return nil, fmt.Errorf("tracing: %w", err)
 	}
 	mux := http.NewServeMux()
-	var authenticator *authn.Authenticator
-	if authenticator, err = g.mountAuth(mux); err != nil {
+	authenticator, err := g.mountAuth(mux)
+	if err != nil {
 		return nil, err
 	}
 	g.router = router.New(router.Options{
-		Server: g.cfg.Server, Routing: g.cfg.Routing, Auth: authenticator, Store: g.store,
+		Server: g.cfg.Server, Routing: g.cfg.Routing, Auth: authenticator, Store: g.store, Fleet: g.fleet,
 		Audit: g.auditor, Metrics: g.metrics, Tracer: g.tracer, Lookup: opts.LookupEnv, Log: opts.Log,
 	})
 	if err := g.router.Apply(g.cfg, nil); err != nil {
 		return nil, err
+	}
+	if g.fleet != nil {
+		g.fleet.Start()
+		g.router.CatchUp(ctx)
 	}
 	g.metrics.Watch(func() telemetry.Gauges {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -136,7 +145,13 @@ func (g *Gateway) Handler() http.Handler { return g.handler }
 
 // MetricsHandler serves the Prometheus metrics, which name upstreams and
 // tenants. The fold command serves it on server.metricsAddr.
-func (g *Gateway) MetricsHandler() http.Handler { return g.metrics.Handler() }
+func (g *Gateway) MetricsHandler() http.Handler {
+	// On loopback only a browser can reach it that should not, and does so by a rebound name.
+	if host, _, _ := net.SplitHostPort(g.metricsAddr); config.IsLoopback(host) {
+		return g.guarded(g.metrics.Handler())
+	}
+	return g.metrics.Handler()
+}
 
 // Drain begins a graceful stop: readiness drops and idle streams close, while
 // calls go on. It returns when no call is waiting for a client to come back with
@@ -151,6 +166,9 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 		g.background.Wait()
 		if g.router != nil {
 			g.router.Close(ctx)
+		}
+		if g.fleet != nil {
+			g.fleet.Close()
 		}
 		err = errors.Join(g.auditor.Close(ctx), g.tracer.Close(ctx))
 		if g.store != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 // routes adds the health pages to mux, and puts the MCP path in front of it.
@@ -19,7 +20,7 @@ func (g *Gateway) routes(mux *http.ServeMux) http.Handler {
 	mux.HandleFunc("GET /readyz", g.serveReady)
 	mux.Handle("GET /health", g.guarded(http.HandlerFunc(g.serveHealth)))
 	if !g.cfg.Auth.Required() {
-		mux.Handle("GET /metrics", g.guarded(g.MetricsHandler()))
+		mux.Handle("GET /metrics", g.guarded(g.metrics.Handler()))
 	}
 	path := strings.TrimSuffix(g.cfg.Server.MCPPath, "/")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -34,7 +35,7 @@ func (g *Gateway) routes(mux *http.ServeMux) http.Handler {
 // guarded keeps a page from web sites that rebind their name to the gateway. An IP address is no such name.
 func (g *Gateway) guarded(page http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := g.router.CheckHost(r); err != nil && !isIP(r.Host) {
+		if err := g.router.CheckHost(r); err != nil && !isIP(r.Host) && !config.IsLoopback(r.Host) {
 			http.Error(w, err.Error(), http.StatusForbidden)
 			return
 		}
@@ -65,6 +66,7 @@ type health struct {
 	Healthy   int                     `json:"healthy"`
 	Total     int                     `json:"total"`
 	Discovery string                  `json:"discovery,omitzero"`
+	Redis     string                  `json:"redis,omitzero"`     // up or down
 	Upstreams []router.UpstreamStatus `json:"upstreams,omitzero"` // those that the caller may see
 }
 
@@ -80,6 +82,14 @@ func (g *Gateway) serveHealth(w http.ResponseWriter, r *http.Request) {
 		h.Status, status = "unavailable", http.StatusServiceUnavailable
 	} else if h.Healthy < h.Total {
 		h.Status = "degraded"
+	}
+	if g.redis != nil {
+		h.Redis = "down"
+		if up, _ := g.redis.Status(); up {
+			h.Redis = "up"
+		} else if h.Status == "ok" {
+			h.Status = "degraded"
+		}
 	}
 	if g.poller != nil {
 		h.Discovery = g.poller.Status().Outcome

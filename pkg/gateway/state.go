@@ -2,10 +2,14 @@ package gateway
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/foldmcp/fold/internal/bus"
+	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/state/redis"
+	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -27,12 +31,23 @@ func mustRemember(cfg *config.Config) bool {
 		slices.ContainsFunc(cfg.Tenants, func(t config.Tenant) bool { return t.Budget != nil })
 }
 
-func (g *Gateway) openState() error {
-	if redisURL(g.cfg, g.opts.LookupEnv) != "" {
-		return errors.New("server.redisUrl and REDIS_URL are not supported by this build")
+func (g *Gateway) openState() (err error) {
+	url := redisURL(g.cfg, g.opts.LookupEnv)
+	if url == "" {
+		g.store = state.NewMemory()
+		return g.persistFor(g.cfg, nil)
 	}
-	g.store = state.NewMemory()
-	return g.persistFor(g.cfg, nil)
+	if g.redis, err = redis.Open(url, g.opts.Log); err != nil {
+		return fmt.Errorf("server.redisUrl or REDIS_URL: %w", err)
+	}
+	g.store, g.fleet = g.redis, &fleet.Fleet{Bus: bus.New(g.redis, g.opts.Log), Store: g.redis}
+	g.metrics.WatchFleet(func() telemetry.FleetGauges {
+		f := telemetry.FleetGauges{Peers: g.fleet.Peers()}
+		f.Up, _ = g.redis.Status()
+		f.Operations, f.Failures = g.redis.Counts()
+		return f
+	})
+	return nil
 }
 
 // persistFor takes the state directory into use, the first time that a configuration needs it.

@@ -1,0 +1,132 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/foldmcp/fold/internal/bus"
+	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fleet"
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// A parked call cannot leave its gateway, so a retry that lands on another is taken to it.
+type retry struct {
+	Owner, Upstream string
+	Message         []byte
+}
+
+// An aside is a notification of such a retry, on its way back.
+type aside struct {
+	State   string
+	Message []byte
+}
+
+// A remoteOutcome has a reply, or else the public parts of a failure.
+type remoteOutcome struct {
+	Reply           []byte
+	Code            int
+	Reason, Message string
+	Data            []byte `json:",omitzero"`
+}
+
+const (
+	retries fleet.Kind[retry] = "parked.retry"
+	asides  fleet.Kind[aside] = "parked.aside"
+	// maxRemoteReply leaves room for base64 in a message between gateways.
+	maxRemoteReply = bus.MaxPayload * 2 / 3
+)
+
+// Join lets other gateways resume the lot's calls. It comes before any other use.
+func (lot *Lot) Join(f *fleet.Fleet) {
+	lot.fleet = f
+	retries.Handle(f, func(ctx context.Context, from string, r retry) []byte {
+		reply, err := lot.serveRetry(ctx, from, r)
+		if err != nil {
+			e := endpoint.Failure(err)
+			return fleet.Encode(remoteOutcome{Code: e.Code, Reason: e.Reason, Message: e.Message, Data: e.Data})
+		}
+		return fleet.Encode(remoteOutcome{Reply: reply})
+	})
+	asides.Handle(f, func(_ context.Context, _ string, a aside) []byte {
+		if waiting, ok := lot.visitors.Load(a.State); ok {
+			select {
+			case waiting.(chan []byte) <- a.Message:
+			default: // progress and logs for a client that is not reading
+			}
+		}
+		return nil
+	})
+}
+
+func (lot *Lot) serveRetry(ctx context.Context, from string, r retry) ([]byte, error) {
+	m, err := wire.Parse(r.Message)
+	if err != nil {
+		return nil, err
+	}
+	s, state := lot.claim(m, r.Owner, r.Upstream), m.Params().Text("requestState")
+	if s == nil {
+		return nil, errUnknownState
+	}
+	s.client.Hold(state, time.Now().Add(s.call.link.up.Config().Timeouts.TotalMs.Duration()))
+	defer s.client.Hold(state, time.Time{})
+	lot.serving.Add(1)
+	defer lot.serving.Add(-1)
+	reply, err := s.call.resume(endpoint.Remote(ctx, s.client, m, func(m *wire.Message) bool {
+		return asides.Send(lot.fleet, from, aside{state, m.Bytes()})
+	}))
+	if err != nil {
+		return nil, err
+	}
+	if text := reply.Bytes(); len(text) <= maxRemoteReply {
+		return text, nil
+	}
+	return nil, wire.Unavailable(upstream.ReasonTooLarge, fmt.Sprintf("the result is over the %d bytes that can pass between gateways", maxRemoteReply), nil)
+}
+
+// holder returns the other gateway that has a retry's call parked, or "".
+func (lot *Lot) holder(retry *wire.Message) string {
+	_, id, _ := strings.Cut(strings.TrimPrefix(retry.Params().Text("requestState"), parkedPrefix), ".")
+	if lot.fleet == nil || id == lot.fleet.ID() || !lot.fleet.Alive(id) {
+		return ""
+	}
+	return id
+}
+
+func (lot *Lot) resumeAt(holder string, x *endpoint.Exchange, upstreamID string) (*wire.Message, error) {
+	state, waiting := x.Message.Params().Text("requestState"), make(chan []byte, 1024)
+	if _, taken := lot.visitors.LoadOrStore(state, waiting); taken {
+		return nil, errUnknownState
+	}
+	defer lot.visitors.Delete(state)
+	var text []byte
+	var err error
+	done, request := make(chan struct{}), retry{x.Session.Owner, upstreamID, x.Message.Bytes()}
+	go func() {
+		defer close(done)
+		text, err = retries.Request(x.Context(), lot.fleet, holder, request)
+	}()
+	for finished := false; !finished || len(waiting) > 0; {
+		select {
+		case <-done:
+			finished = true
+		case text := <-waiting:
+			if m, err := wire.Parse(text); err == nil {
+				x.Send(m)
+			}
+		}
+	}
+	outcome, ok := fleet.Decode[remoteOutcome](text)
+	switch {
+	case x.Context().Err() != nil:
+		return nil, context.Cause(x.Context())
+	case !ok:
+		return nil, wire.Unavailable("fleet_unreachable", "the gateway that holds the call cannot be reached", err)
+	case len(outcome.Reply) == 0:
+		return nil, &wire.Error{Code: outcome.Code, Reason: outcome.Reason, Message: outcome.Message, Data: outcome.Data}
+	}
+	return wire.Parse(outcome.Reply)
+}

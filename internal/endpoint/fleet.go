@@ -1,0 +1,204 @@
+package endpoint
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/foldmcp/fold/internal/fleet"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// In a fleet, each gateway that has seen a session has its own copy of it. What
+// must hold on all of them is a note: it is stored for those that take the
+// session up later, and told to those that have it now.
+
+// NoteLife is how long a session's notes are stored, and its end remembered.
+const NoteLife = 7 * 24 * time.Hour
+
+// The keys that the endpoint hears itself. All others go to the Attachment.
+const (
+	keyEnded   = "ended"
+	keyLevel   = "level"
+	keyStream  = "stream"
+	keyMessage = "message"
+)
+
+type signal struct {
+	Session, Key string
+	Value        []byte
+}
+
+type roll struct {
+	Sessions []string
+	WithinMs int64
+}
+
+const (
+	signals  fleet.Kind[signal] = "session"
+	rollCall fleet.Kind[roll]   = "session.active"
+)
+
+var (
+	yes         = []byte("y")
+	errNotAcked = wire.Unavailable("fleet_unreachable", "the gateway that is waiting for this message cannot be reached", nil)
+)
+
+func (e *Endpoint) join(f *fleet.Fleet) {
+	signals.Handle(f, func(ctx context.Context, _ string, sig signal) []byte {
+		if s := e.byHash(sig.Session); s != nil {
+			return e.hear(ctx, s, sig.Key, sig.Value)
+		}
+		return nil
+	})
+	rollCall.Handle(f, func(_ context.Context, _ string, r roll) []byte {
+		return fleet.Encode(slices.DeleteFunc(r.Sessions, func(hash string) bool {
+			s := e.byHash(hash)
+			return s == nil || s.idle().Milliseconds() > r.WithinMs
+		}))
+	})
+	f.OnResume(func() { e.outages.Add(1) })
+}
+
+func (e *Endpoint) byHash(hash string) *Session {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.hashes[hash]
+}
+
+func (e *Endpoint) hear(ctx context.Context, s *Session, key string, value []byte) []byte {
+	switch key {
+	case keyEnded:
+		e.remove(s, errSessionEnded, endedElsewhere, nil)
+	case keyLevel:
+		s.level.Store(new(string(value)))
+	case keyStream:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.replaceStream()
+	case keyMessage:
+		if m, err := wire.Parse(value); err == nil {
+			if deliver := s.recipient(m); deliver != nil {
+				go func() { _ = deliver(context.WithoutCancel(ctx)) }() // a failure ends the call, which reports it
+				return yes
+			}
+		}
+	default:
+		return s.Attachment.Hear(ctx, key, value)
+	}
+	return nil
+}
+
+// Bucket names the session's notes in the store.
+func (s *Session) Bucket() string { return "session:1:" + s.Hash }
+
+// Tell has the session's copies on other gateways hear a key and a value. It
+// returns their replies, and whether none is missing.
+func (s *Session) Tell(ctx context.Context, key string, value []byte) (map[string][]byte, bool) {
+	if s.fleet == nil {
+		return nil, true
+	}
+	return signals.Gather(context.WithoutCancel(ctx), s.fleet, signal{s.Hash, key, value})
+}
+
+// Note is Tell for a fact that later copies must hear too. An empty value withdraws it.
+func (s *Session) Note(ctx context.Context, key string, value []byte) {
+	if s.fleet == nil {
+		return
+	}
+	// Without the store, the session goes on as each gateway knows it.
+	if ctx = context.WithoutCancel(ctx); len(value) == 0 {
+		_ = s.fleet.Store.Delete(ctx, s.Bucket(), key)
+	} else {
+		_ = s.fleet.Store.Put(ctx, s.Bucket(), key, value, NoteLife)
+	}
+	s.Tell(ctx, key, value)
+}
+
+// catchUp hears the stored notes: when the session is new here, and after an outage.
+func (e *Endpoint) catchUp(ctx context.Context, s *Session) error {
+	if now := e.outages.Load() + 1; s.fleet != nil && s.caughtUp.Load() != now {
+		s.catchingUp.Lock()
+		defer s.catchingUp.Unlock()
+		if s.caughtUp.Load() != now {
+			notes, _ := s.fleet.Store.List(context.WithoutCancel(ctx), s.Bucket()) // the outage's end brings another try
+			if notes[keyEnded] != nil {
+				notes = map[string][]byte{keyEnded: yes}
+			}
+			for key, value := range notes {
+				e.hear(ctx, s, key, value)
+			}
+			s.caughtUp.Store(now)
+		}
+		select {
+		case <-s.done:
+			return ErrSessionOver
+		default:
+		}
+	}
+	return nil
+}
+
+// forward takes a cancellation or an answer to the gateway that has its call.
+func (x *Exchange) forward() error {
+	acks, complete := x.Session.Tell(x.ctx, keyMessage, x.Message.Bytes())
+	if len(acks) == 0 && !complete {
+		return errNotAcked
+	}
+	return nil
+}
+
+// farewell ends a session on the other gateways, and clears its notes.
+func (s *Session) farewell() {
+	if s.fleet == nil {
+		return
+	}
+	ctx := context.Background()
+	notes, _ := s.fleet.Store.List(ctx, s.Bucket()) // what is missed expires
+	if s.Stateless {                                // its caller may come back
+		s.Tell(ctx, keyEnded, yes)
+	} else {
+		s.Note(ctx, keyEnded, yes)
+	}
+	for key := range notes {
+		if key != keyEnded {
+			_ = s.fleet.Store.Delete(ctx, s.Bucket(), key)
+		}
+	}
+}
+
+// activeElsewhere returns those of the sessions that another gateway has used within a time.
+func (e *Endpoint) activeElsewhere(sessions []*Session, within time.Duration) (active map[string]bool, certain bool) {
+	if e.opts.Fleet == nil || len(sessions) == 0 {
+		return nil, true
+	}
+	r := roll{WithinMs: within.Milliseconds()}
+	for _, s := range sessions {
+		r.Sessions = append(r.Sessions, s.Hash)
+	}
+	replies, certain := rollCall.Gather(context.Background(), e.opts.Fleet, r)
+	active = map[string]bool{}
+	for _, reply := range replies {
+		hashes, _ := fleet.Decode[[]string](reply)
+		for _, hash := range hashes {
+			active[hash] = true
+		}
+	}
+	return active, certain
+}
+
+// Streaming reports whether the client has a stream open to this gateway.
+func (s *Session) Streaming() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.streams) > 0
+}
+
+// Remote returns the exchange of a stateless request that reached another gateway. What it sends goes to send.
+func Remote(ctx context.Context, s *Session, m *wire.Message, send func(*wire.Message) bool) *Exchange {
+	return &Exchange{
+		R: new(http.Request).WithContext(ctx), Message: m, Session: s, Stateless: true,
+		ctx: ctx, id: m.ID(), level: m.Meta().Text(wire.MetaLogLevel), remote: send,
+	}
+}

@@ -1,0 +1,173 @@
+package router
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/fleet"
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// The notes that the router keeps on a session. A key is a source's key, a slash, and one of these.
+const (
+	noteAnnounced    = "announced/"    // and a list change
+	noteSubscription = "subscription/" // and a hash of the public URI
+)
+
+type listChange struct{ Source, Change string }
+
+type verdict struct {
+	Source string
+	upstream.Verdict
+}
+
+type sharedSubscription struct{ Public, Own string }
+
+const (
+	listChanges fleet.Kind[listChange] = "lists.changed"
+	verdicts    fleet.Kind[verdict]    = "breaker"
+	// openBreakers is for gateways that start while a breaker is open.
+	openBreakers = "breakers:1"
+)
+
+func digest(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// keyOf names a source to other gateways. It differs whenever sessions and lists must not carry over.
+func keyOf(cfg config.Upstream, discovered bool) string {
+	return cfg.ID + ":" + digest(fleet.Encode(struct {
+		Entry      config.Upstream
+		Discovered bool
+	}{config.Upstream{Namespace: cfg.Namespace, Protocol: cfg.Protocol, Auth: cfg.Auth}, discovered}))
+}
+
+func (s *snapshot) byKey(key string) *source {
+	id, _, _ := strings.Cut(key, ":")
+	if m := s.byID[id]; m != nil && m.key == key {
+		return m.source
+	}
+	return nil
+}
+
+func (rt *Router) join(f *fleet.Fleet) {
+	rt.lot.Join(f)
+	listChanges.Handle(f, func(_ context.Context, _ string, c listChange) []byte {
+		if src := rt.current.Load().byKey(c.Source); src != nil {
+			src.library.Invalidate(c.Change)
+		}
+		return nil
+	})
+	verdicts.Handle(f, func(_ context.Context, _ string, v verdict) []byte {
+		rt.hearVerdict(v)
+		return nil
+	})
+	f.OnLeave(func(string) { rt.inherit() })
+	f.OnResume(rt.inherit)
+}
+
+// CatchUp opens the breakers that the rest of the fleet has open.
+func (rt *Router) CatchUp(ctx context.Context) {
+	open, _ := rt.opts.Fleet.Store.List(ctx, openBreakers) // without them, it finds out for itself
+	for _, text := range open {
+		if v, ok := fleet.Decode[verdict](text); ok {
+			rt.hearVerdict(v)
+		}
+	}
+}
+
+func (rt *Router) hearVerdict(v verdict) {
+	if src := rt.current.Load().byKey(v.Source); src != nil {
+		src.Hear(v.Verdict)
+	}
+}
+
+func (rt *Router) reportVerdict(v verdict) {
+	f, key := rt.opts.Fleet, v.Source+"/"+v.Replica
+	verdicts.Broadcast(f, v)
+	// The record is a courtesy to gateways that are not running yet.
+	if rest := time.Until(v.Until); rest > 0 {
+		go func() { _ = f.Store.Put(context.Background(), openBreakers, key, fleet.Encode(v), rest) }()
+	} else if !v.Failed {
+		go func() { _ = f.Store.Delete(context.Background(), openBreakers, key) }()
+	}
+}
+
+func (rt *Router) sharing(key string, cfg config.Upstream) *catalog.Sharing {
+	f := rt.opts.Fleet
+	if f == nil {
+		return nil
+	}
+	return &catalog.Sharing{
+		Store: f.Store, Bucket: "lists:1:" + key + ":" + digest(fleet.Encode(cfg.Endpoints())),
+		Invalidate: func(change string) { listChanges.Gather(context.Background(), f, listChange{key, change}) },
+	}
+}
+
+// inherit takes over the upstream streams that a gateway left behind.
+func (rt *Router) inherit() {
+	var taking errgroup.Group
+	taking.SetLimit(64)
+	for _, s := range rt.endpoint.Sessions() {
+		for _, l := range clientOf(s).all() {
+			taking.Go(func() error { l.Inherit(); return nil })
+		}
+	}
+	_ = taking.Wait() // none fails
+}
+
+// Hear takes what the same client's state on another gateway has told or noted.
+func (c *client) Hear(ctx context.Context, key string, value []byte) []byte {
+	snap := c.rt.acquire()
+	defer snap.release()
+	sourceKey, what, _ := strings.Cut(key, "/")
+	src := snap.byKey(sourceKey)
+	if src == nil {
+		return nil
+	}
+	l := c.link(src)
+	if change, ok := strings.CutPrefix(what, noteAnnounced); ok {
+		if len(value) > 0 {
+			l.markAnnounced(change)
+		}
+		return nil
+	}
+	if !strings.HasPrefix(what, noteSubscription) {
+		return l.Hear(what, value)
+	}
+	if sub, ok := fleet.Decode[sharedSubscription](value); ok {
+		if l.subscribe(c.session.Hash, sub.Public, interest{Topic: wire.Topic{Name: sub.Own}}) == nil {
+			l.Mirror(ctx, c.session.Hash, wire.Topic{Name: sub.Own}, true)
+		}
+		return nil
+	}
+	for sub, held := range l.allSubscriptions() {
+		if what == noteSubscription+digest([]byte(sub.public)) {
+			l.unsubscribe(sub.holder, sub.public)
+			l.Mirror(ctx, sub.holder, held.Topic, false)
+		}
+	}
+	return nil
+}
+
+func (l *link) note(ctx context.Context, what string, value []byte) {
+	l.client.session.Note(ctx, l.source.key+"/"+what, value)
+}
+
+// shareSubscription tells the fleet of a session-era client's subscription, or of its end if own is empty.
+func (l *link) shareSubscription(ctx context.Context, public, own string) {
+	var value []byte
+	if own != "" {
+		value = fleet.Encode(sharedSubscription{public, own})
+	}
+	l.note(ctx, noteSubscription+digest([]byte(public)), value)
+}
