@@ -2,7 +2,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -27,7 +29,7 @@ func run(ctx context.Context, args []string) error {
 	flags := command.NewFlags("fold-stdio", usage)
 	flags.SetInterspersed(false) // the command's own flags are not ours
 	host := flags.String("host", "127.0.0.1", "the `address` to listen on")
-	port := flags.Int("port", 8091, "the `port` to listen on")
+	port := flags.Int("port", 8091, "the `port` to listen on; 0 picks a free one")
 	env := flags.StringArray("env", nil, "give the child `NAME[=VALUE]`, beside path, home, locale, temp, proxy and CA settings (repeatable)")
 	flags.StringVar(&opts.Command.Dir, "dir", "", "the child's working `directory`")
 	flags.BoolVar(&opts.Shared, "shared", false, "serve all clients from one child")
@@ -55,9 +57,15 @@ func run(ctx context.Context, args []string) error {
 	case opts.Bearer != "" && opts.AllowedHosts == nil:
 		opts.AllowedHosts = []string{"*"} // a page that rebinds a name has no token
 	}
+	if err := checkHosts(opts.AllowedHosts); err != nil {
+		return err
+	}
 	var err error
 	if opts.Command.Env, err = process.Environ(*env); err != nil {
 		return fmt.Errorf("--env: %w", err)
+	}
+	if info, err := os.Stat(cmp.Or(opts.Command.Dir, ".")); err != nil || !info.IsDir() {
+		return fmt.Errorf("--dir: %q is not a directory", opts.Command.Dir)
 	}
 	listener, err := command.Listen(*host, *port)
 	if err != nil {
@@ -70,4 +78,16 @@ func run(ctx context.Context, args []string) error {
 	defer s.Close(context.Background())
 	opts.Log.Info("listening", "url", "http://"+listener.Addr().String()+shim.DefaultPath)
 	return command.Serve(ctx, listener, command.Server{Handler: s, Log: opts.Log, Timeout: *drain, Drain: s.Drain})
+}
+
+// checkHosts holds the names to the rule of the gateway's server.allowedHosts.
+func checkHosts(names []string) error {
+	cfg := config.Config{Server: config.Server{AllowedHosts: names}}
+	mistakes, _ := errors.AsType[config.Errors](cfg.Validate())
+	for _, mistake := range mistakes {
+		if strings.HasPrefix(mistake.Path, "server.allowedHosts") {
+			return command.Usagef("--allowed-hosts: %s", mistake.Message)
+		}
+	}
+	return nil
 }

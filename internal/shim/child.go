@@ -93,21 +93,19 @@ func (c *child) gone() bool {
 
 func (c *child) Close() { c.process.Stop() }
 
-// answers sends a request and waits for any response to it. A refusal shows a live server as well as a result does.
-func (c *child) answers(ctx context.Context, method string, params []byte) error {
+// answer waits for any response. A refusal shows a live server as well as a result does.
+func (c *child) answer(ctx context.Context) (*wire.Message, error) {
 	stop := context.AfterFunc(ctx, c.Close)
-	id := wire.Quote("fold-probe")
-	_ = c.Send(ctx, wire.NewRequest(id, method, params)) // the read says why it failed
+	defer stop()
 	for {
 		m, err := c.Receive()
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		case err != nil:
-			stop()
-			return err
+			return nil, err
 		case m.IsResponse() && stop():
-			return nil
+			return m, nil
 		}
 	}
 }

@@ -2,13 +2,18 @@ package shim
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/foldmcp/fold/internal/process"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 )
+
+// pingPatience is how long the first child's ping goes unanswered before a handshake follows it.
+const pingPatience = 10 * time.Second
 
 var (
 	errStarting  = wire.Unavailable("starting", "the server has not answered yet", nil)
@@ -26,26 +31,30 @@ type nursery struct {
 	stop context.CancelFunc
 
 	problem atomic.Pointer[wire.Error] // nil while children answer
+	spare   chan *child
+	wanted  atomic.Bool // someone is waiting for the spare
+	manner  manner
 
 	mu       sync.Mutex
-	spare    *spare
+	attempt  context.Context // to raise the spare; it ends with the reason, if that fails
 	children sync.WaitGroup
 }
 
-// A spare is a child that may still be starting.
-type spare struct {
-	done  chan struct{}
-	child *child
-	err   error
-	taken chan struct{}
-}
+// A manner is how the server takes a ping that comes before any handshake.
+type manner int
+
+const (
+	unknownManner manner = iota
+	answersPings
+	needsHandshake // it dies of the ping, or ignores it
+)
 
 func newNursery(opts Options, limit int, m *metrics) *nursery {
-	n := &nursery{opts: opts, limit: limit, metrics: m}
+	n := &nursery{opts: opts, limit: limit, metrics: m, spare: make(chan *child)}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.problem.Store(errStarting)
-	first := n.offer()
-	n.children.Go(func() { n.keep(first) })
+	fail := n.begin()
+	n.children.Go(func() { n.keep(fail) })
 	return n
 }
 
@@ -86,110 +95,128 @@ func (n *nursery) start() (*child, error) {
 	return &child{process: p, log: n.opts.Log, lines: wire.NewLines(p.Stdout, n.limit), limit: n.limit}, nil
 }
 
-func (n *nursery) offer() *spare {
-	s := &spare{done: make(chan struct{}), taken: make(chan struct{})}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.spare = s
-	return s
-}
-
-// claim takes the spare, if there is one and it is the wanted one; nil wants any.
-func (n *nursery) claim(wanted *spare) *spare {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	s := n.spare
-	if s == nil || wanted != nil && s != wanted {
-		return nil
-	}
-	n.spare = nil
-	close(s.taken)
-	return s
-}
-
-// take returns a child that has not been initialized.
+// take returns a child that has not been initialized. A shared child is always
+// the spare, so that there is never a second.
 func (n *nursery) take(ctx context.Context) (upstream.Pipe, error) {
-	if s := n.claim(nil); s != nil {
-		<-s.done
-		if s.err != nil {
-			return nil, s.err
+	n.mu.Lock()
+	attempt := n.attempt
+	n.mu.Unlock()
+	if !n.opts.Shared {
+		if attempt.Err() != nil || !n.wanted.CompareAndSwap(false, true) {
+			c, err := n.start()
+			if err != nil {
+				return nil, err
+			}
+			return c, nil
 		}
-		if ctx.Err() != nil {
-			s.child.Close()
+		defer n.wanted.Store(false)
+	}
+	for {
+		select {
+		case c := <-n.spare:
+			if !c.gone() {
+				return c, nil
+			}
+		case <-attempt.Done():
+			return nil, context.Cause(attempt)
+		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if !s.child.gone() {
-			return s.child, nil
-		}
 	}
-	c, err := n.start()
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
 }
 
-// keep fills each spare, and offers the next when that is taken or has died.
-func (n *nursery) keep(s *spare) {
+func (n *nursery) begin() (fail context.CancelCauseFunc) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.attempt, fail = context.WithCancelCause(n.ctx)
+	return fail
+}
+
+// keep offers a spare, and the next when that is taken or has died.
+func (n *nursery) keep(fail context.CancelCauseFunc) {
 	var backoff upstream.Backoff
-	for pings := true; ; s = n.offer() {
-		s.child, s.err = n.raise(&pings)
-		close(s.done)
-		if s.err == nil {
+	for n.ctx.Err() == nil {
+		c, err := n.raise()
+		if err == nil {
 			n.problem.Store(nil)
 			select {
-			case <-s.taken:
-				if !n.opts.Shared {
-					continue
+			case n.spare <- c:
+				if n.opts.Shared {
+					<-c.process.Done()
+					c.Close() // its whole group goes before the next one starts
+					backoff.Wait(n.ctx, 0)
 				}
-				<-s.child.process.Done() // there is only ever one
-			case <-s.child.process.Done():
-				n.problem.Store(wire.AsError(s.child.exited()))
+				continue
+			case <-c.process.Done():
+				err = c.exited()
 			}
-		} else if n.ctx.Err() == nil {
-			n.problem.Store(wire.AsError(s.err))
+		}
+		if n.ctx.Err() == nil {
+			n.problem.Store(wire.AsError(err))
 			n.metrics.failures.Inc()
-			n.opts.Log.Error("the server does not start", "error", s.err)
+			n.opts.Log.Error("the server does not run", "error", err)
 		}
-		if n.claim(s); !backoff.Wait(n.ctx, 0) {
-			return
-		}
+		fail(err)
+		backoff.Wait(n.ctx, 0)
+		fail = n.begin()
 	}
 }
 
 // raise starts a child and sees it answer. A ping leaves it free for any
 // client's handshake, but some servers cannot bear one before that. For those,
 // a handshake with another child stands in.
-func (n *nursery) raise(pings *bool) (*child, error) {
-	if *pings {
-		c, err := n.probe(wire.Ping, nil)
-		if err == nil {
+func (n *nursery) raise() (*child, error) {
+	if n.manner != needsHandshake {
+		c, err := n.probe(true)
+		switch {
+		case c != nil:
 			return c, nil
-		}
-		n.problem.Store(wire.AsError(err))
-	}
-	if *pings || n.problem.Load() != nil {
-		hello := wire.Object().SetText("protocolVersion", wire.VersionSession).Set("capabilities", wire.Empty).Set("clientInfo", upstream.Identity("fold-stdio"))
-		c, err := n.probe(wire.Initialize, hello.Bytes())
-		if err != nil {
+		case err == nil:
+			n.problem.Store(nil)
+			return n.raise()
+		case n.manner == answersPings || errors.Is(err, errSlowStart):
 			return nil, err
 		}
-		c.Close()
-		*pings = false
+	}
+	if n.manner == unknownManner || n.problem.Load() != nil {
+		if _, err := n.probe(false); err != nil {
+			return nil, err
+		}
 	}
 	return n.start()
 }
 
-func (n *nursery) probe(method string, params []byte) (*child, error) {
+// probe sees a new child answer, and learns its manner. It returns the child unless that has had a handshake.
+func (n *nursery) probe(ping bool) (*child, error) {
 	c, err := n.start()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(n.ctx, n.opts.StartupTimeout, errSlowStart)
 	defer cancel()
-	if err := c.answers(ctx, method, params); err != nil {
-		c.Close()
-		return nil, err
+	// If these fail, the read says why.
+	greet := func() {
+		hello := wire.Object().SetText("protocolVersion", wire.VersionSession).Set("capabilities", wire.Empty).Set("clientInfo", upstream.Identity("fold-stdio"))
+		_ = c.Send(ctx, wire.NewRequest(wire.Quote("fold-hello"), wire.Initialize, hello.Bytes()))
 	}
-	return c, nil
+	pingID := wire.Quote("fold-ping")
+	untouched := func() bool { return ping }
+	if !ping {
+		greet()
+	} else if _ = c.Send(ctx, wire.NewRequest(pingID, wire.Ping, nil)); n.manner == unknownManner {
+		// Silence may be a slow start or a dropped ping. Which request is answered first tells them apart.
+		untouched = time.AfterFunc(min(pingPatience, n.opts.StartupTimeout/2), greet).Stop
+	}
+	answer, err := c.answer(ctx)
+	usable := untouched()
+	if err == nil {
+		if n.manner = needsHandshake; ping && (usable || wire.Key(answer.ID()) == wire.Key(pingID)) {
+			n.manner = answersPings
+		}
+		if usable {
+			return c, nil
+		}
+	}
+	c.Close()
+	return nil, err
 }
