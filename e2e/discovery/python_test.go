@@ -52,6 +52,9 @@ server.run()
 	for _, reason := range []string{"ValueError at ", "no answer from Python", "no answer within timeout_s", "must return a dict", `did you mean \"command\"`, "No module named 'no_such_module'"} {
 		must(t, holds(status, reason))
 	}
+	if strings.Contains(p.log(), "code 0") {
+		t.Errorf("a loader that did its job is logged as a crash:\n%s", p.log())
+	}
 	if strings.Contains(status, "hunter2") {
 		t.Errorf("an exception's text shows in:\n%s", status)
 	}

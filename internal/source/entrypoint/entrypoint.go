@@ -4,6 +4,7 @@
 package entrypoint
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	_ "embed"
@@ -119,7 +120,7 @@ func (s *Source) run(ctx context.Context, args ...string) (*answer, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, child.Stop)()
-	text, err := io.ReadAll(io.LimitReader(child.Stdout, maxAnswerBytes))
+	text, _ := bufio.NewReader(io.LimitReader(child.Stdout, maxAnswerBytes)).ReadBytes('\n') // a part is not JSON
 	child.Stop()
 
 	var a answer
@@ -127,7 +128,7 @@ func (s *Source) run(ctx context.Context, args ...string) (*answer, error) {
 	case len(text) == maxAnswerBytes:
 		return nil, fmt.Errorf("its answer is larger than %d MiB", maxAnswerBytes>>20)
 	case json.Unmarshal(text, &a) != nil:
-		return nil, cmp.Or(context.Cause(ctx), err, fmt.Errorf("no answer from Python: %w", child.Err()))
+		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("no answer from Python: %w", child.Err()))
 	case a.Error != "":
 		return nil, fmt.Errorf("%.500s", a.Error)
 	}

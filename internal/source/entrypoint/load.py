@@ -37,7 +37,8 @@ try:
     text = json.dumps({"result": result, "python": sys.executable}, ensure_ascii=False, default=os.fspath)
 except BaseException as error:
     text = json.dumps({"error": describe(error)})
-answer.write(text.encode())
-answer.close()
 sys.stdout.flush()
+answer.write(text.encode() + b"\n")
+answer.flush()
+os.read(0, 1)  # an exit before the parent closes stdin is logged as a crash
 os._exit(0)  # without waiting for a factory's threads
