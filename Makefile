@@ -12,10 +12,11 @@ TEST_FLAGS = $(if $(filter 1,$(RACE)),-race) $(if $(value RUN),-run '$(value RUN
 build:
 	go build -o bin/ ./cmd/...
 
+# Go's test cache cannot see the programs that the tests in e2e start.
 test:
-	go test $(TEST_FLAGS) work
+	go test $(TEST_FLAGS) ./...
+	go test -count=1 $(TEST_FLAGS) ./e2e/...
 
-# Go's test cache cannot see the programs that these tests start.
 test-real: tools
 	$(WITH_TOOLS) go test -tags real -count=1 -timeout 20m $(TEST_FLAGS) ./e2e/...
 

@@ -47,7 +47,7 @@ func (l *Link) Call(c *Call) (reply *wire.Message, err error) {
 
 // via runs an exchange on the session that h names, which need not be the link's own.
 func (l *Link) via(h upstream.Handle, exchange func(*connection) (*wire.Message, error)) (*wire.Message, error) {
-	if conn := l.current.Load(); conn != nil && conn.Handle() == h && !conn.Server.Stateless() {
+	if conn := l.current.Load(); conn != nil && conn.Handle() == h && !conn.Server.Stateless() && !conn.Lost() {
 		return exchange(conn)
 	}
 	s, err := l.up.Join(h, nil, l.hello(false))
@@ -60,7 +60,9 @@ func (l *Link) via(h upstream.Handle, exchange func(*connection) (*wire.Message,
 
 // AskVia makes a request of fold's own on the session that h names.
 func (l *Link) AskVia(ctx context.Context, h upstream.Handle, method string, params []byte) (*wire.Message, error) {
-	return l.via(h, func(conn *connection) (*wire.Message, error) { return conn.Ask(ctx, method, params) })
+	return l.via(h, func(conn *connection) (*wire.Message, error) {
+		return conn.Call(ctx, &upstream.Call{Message: conn.NewRequest(method, params), Caller: l.caller.Load(), Replica: h.Replica})
+	})
 }
 
 // relay picks the path for the two eras.

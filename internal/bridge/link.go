@@ -261,7 +261,7 @@ func (l *Link) recover(conn *connection) {
 func (l *Link) drop(conn *connection) {
 	if l.current.CompareAndSwap(conn, nil) {
 		l.reset.Store(l.reconnects())
-		conn.Detach()
+		conn.Retire()
 	}
 }
 

@@ -158,5 +158,6 @@ func sameJSON(a, b []byte) bool {
 		return true
 	}
 	left, right := jsontext.Value(bytes.Clone(a)), jsontext.Value(bytes.Clone(b))
-	return left.Canonicalize() == nil && right.Canonicalize() == nil && bytes.Equal(left, right)
+	exact := jsontext.CanonicalizeRawInts(false)
+	return left.Canonicalize(exact) == nil && right.Canonicalize(exact) == nil && bytes.Equal(left, right)
 }

@@ -1,9 +1,11 @@
 package catalog
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"sync"
-
-	lru "github.com/hashicorp/golang-lru/v2"
+	"time"
 
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/endpoint"
@@ -11,8 +13,8 @@ import (
 	"github.com/foldmcp/fold/internal/wire"
 )
 
-// maxShelves bounds fold's own sessions with one upstream.
-const maxShelves = 16
+// maxShelves bounds fold's own sessions with one upstream. One that has gone unused for shelfLife can make room.
+const maxShelves, shelfLife = 16, 10 * time.Minute
 
 var errSlow = wire.Unavailable(upstream.ReasonTimeout, "no list came within routing.listTimeoutMs", nil)
 
@@ -22,29 +24,47 @@ var errSlow = wire.Unavailable(upstream.ReasonTimeout, "no list came within rout
 type Library struct {
 	opts Options
 
-	mu      sync.Mutex
-	shelves *lru.Cache[wire.Capabilities, *Shelf]
+	mu      sync.RWMutex
+	shelves map[wire.Capabilities]*Shelf
 	closed  bool
 }
 
 // NewLibrary returns a library that has not connected yet.
 func NewLibrary(opts Options) *Library {
-	shelves, _ := lru.NewWithEvict(maxShelves, func(_ wire.Capabilities, s *Shelf) { s.link.Close(true) }) // it fails only for a bad size
-	return &Library{opts: opts, shelves: shelves}
+	return &Library{opts: opts, shelves: map[wire.Capabilities]*Shelf{}}
 }
 
 // Options returns what the library was made with.
 func (l *Library) Options() Options { return l.opts }
 
-// Shelf returns the shelf for clients with the given capabilities.
+// Shelf returns the shelf for clients with the given capabilities. It returns
+// nil if there are too many sets in use, and the client must read for itself.
 func (l *Library) Shelf(can wire.Capabilities) *Shelf {
-	if s, ok := l.shelves.Get(can); ok {
-		return s
+	l.mu.RLock()
+	s := l.shelves[can]
+	l.mu.RUnlock()
+	if s == nil {
+		s = l.add(can)
 	}
+	if now := time.Now().Unix(); s != nil && s.used.Load() != now {
+		s.used.Store(now)
+	}
+	return s
+}
+
+func (l *Library) add(can wire.Capabilities) *Shelf {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if s, ok := l.shelves.Get(can); ok {
+	if s := l.shelves[can]; s != nil || l.closed {
 		return s
+	}
+	if len(l.shelves) >= maxShelves {
+		oldest := slices.MinFunc(slices.Collect(maps.Values(l.shelves)), func(a, b *Shelf) int { return cmp.Compare(a.used.Load(), b.used.Load()) })
+		if time.Since(time.Unix(oldest.used.Load(), 0)) < shelfLife {
+			return nil
+		}
+		oldest.link.Close(true)
+		delete(l.shelves, oldest.can)
 	}
 	s := &Shelf{opts: l.opts, own: true, can: can}
 	s.link = bridge.NewLink(l.opts.Upstream, bridge.Options{
@@ -60,16 +80,17 @@ func (l *Library) Shelf(can wire.Capabilities) *Shelf {
 			}
 		},
 	})
-	if l.closed {
-		s.link.Close(true)
-	} else {
-		l.shelves.Add(can, s)
-	}
+	s.used.Store(time.Now().Unix())
+	l.shelves[can] = s
 	return s
 }
 
-// Shelves returns the shelves that are in use, the most recent last.
-func (l *Library) Shelves() []*Shelf { return l.shelves.Values() }
+// Shelves returns the shelves that are in use.
+func (l *Library) Shelves() []*Shelf {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return slices.Collect(maps.Values(l.shelves))
+}
 
 // Link returns the link that fills the shelf.
 func (s *Shelf) Link() *bridge.Link { return s.link }
@@ -84,7 +105,7 @@ func (l *Library) changed(change string) {
 
 // Invalidate drops, from every shelf, the lists that a notification is about.
 func (l *Library) Invalidate(change string) {
-	for _, s := range l.shelves.Values() {
+	for _, s := range l.Shelves() {
 		s.Invalidate(change)
 	}
 }
@@ -94,5 +115,7 @@ func (l *Library) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	l.shelves.Purge()
+	for _, s := range l.shelves {
+		s.link.Close(true)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/foldmcp/fold/internal/authn"
@@ -29,6 +30,7 @@ type Shelf struct {
 	opts  Options
 	own   bool              // fold's, rather than one client's
 	can   wire.Capabilities // that its own link declares
+	used  atomic.Int64      // Unix seconds
 	slots [kindCount]slot
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/foldmcp/fold/internal/wire"
@@ -149,8 +150,6 @@ func (e *Endpoint) acceptStateless(x *Exchange, version, owner string) (err erro
 	declared := meta.Get(wire.MetaCapabilities)
 	if x.id == nil {
 		declared = wire.Empty
-	} else if len(declared) > maxKept {
-		declared = wire.CapabilitiesOf(declared).JSON()
 	}
 	caller, through := owner, ""
 	if owner == "" {
@@ -162,7 +161,7 @@ func (e *Endpoint) acceptStateless(x *Exchange, version, owner string) (err erro
 		}
 	}
 	// No header, and so no session id, holds a line feed.
-	key := caller + "\n" + through + "\n" + string(declared)
+	key := caller + "\n" + through + "\n" + strconv.Itoa(int(wire.CapabilitiesOf(declared)))
 	if x.Session = e.use(key); x.Session == nil {
 		client := newClient(wire.VersionStateless, declared, meta.Open(wire.MetaClientInfo))
 		x.Session, err = e.add(newSession(rand.Text(), key, owner, client, time.Now()))

@@ -22,6 +22,7 @@ type Ask struct {
 	id    []byte
 	token string
 	sent  time.Time
+	via   *Exchange
 }
 
 // Ask sends a request to the client: on a call's stream if via is not nil and
@@ -30,6 +31,7 @@ func (s *Session) Ask(request *wire.Message, via *Exchange, ask *Ask) bool {
 	// Upstreams choose the same ids, and so does one upstream after a restart.
 	id := wire.Quote(rand.Text())
 	ask.id, ask.token, ask.sent = []byte(string(request.ID())), wire.Key(request.Meta().Get("progressToken")), time.Now()
+	ask.via = via
 	s.mu.Lock()
 	if len(s.asks) >= maxAsks {
 		maps.DeleteFunc(s.asks, func(_ string, a *Ask) bool { return a.While.Err() != nil || time.Since(a.sent) > maxAskAge })
@@ -62,6 +64,21 @@ func (s *Session) Withdraw(while context.Context, notice *wire.Message, via *Exc
 	}
 	if notice.Params().Set("requestId", []byte(id)); via == nil || !via.Send(notice) {
 		s.Notify(notice)
+	}
+}
+
+// abandon withdraws the requests that came with a call which has failed.
+func (s *Session) abandon(x *Exchange) {
+	for {
+		id, ask := s.findAsk(true, func(a *Ask) bool { return a.via == x })
+		if ask == nil {
+			return
+		}
+		if notice := wire.NewRequest(nil, wire.Cancelled, wire.Object().Set("requestId", []byte(id)).Bytes()); !x.Send(notice) {
+			s.Notify(notice)
+		}
+		refusal := wire.InvalidRequest(ReasonCancelled, "the call that it came with is over").Response(ask.id, false, "")
+		go func() { _ = ask.Receive(ask.While, refusal) }() // the upstream may be past caring
 	}
 }
 

@@ -95,7 +95,9 @@ func Failure(err error) *wire.Error {
 // answer, neither. It returns the HTTP status.
 func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
 	if x.Session != nil {
-		x.Session.untrack(x)
+		if x.Session.untrack(x); failure != nil {
+			x.Session.abandon(x)
+		}
 	}
 	status := http.StatusOK
 	switch {

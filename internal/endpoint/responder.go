@@ -103,6 +103,8 @@ func (r *responder) element(reply *wire.Message) {
 		r.message(reply)
 		return
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	separator := ","
 	if r.mode == undecided {
 		r.w.Header()["Content-Type"], r.mode, separator = jsonType, asArray, "["

@@ -125,16 +125,23 @@ func (c *client) forget(sources []*source) {
 
 // shelf returns where this client's list of a kind comes from.
 func (c *client) shelf(m *member, kind catalog.Kind) *catalog.Shelf {
-	if m.cfg.Auth.PerCaller() {
-		return c.link(m.source).ownShelf()
-	}
 	c.mu.Lock()
 	l := c.links[m.source]
 	c.mu.Unlock()
 	if l != nil && l.announced(kind.Change()) {
 		return l.ownShelf()
 	}
-	return m.library.Shelf(c.session.Can)
+	return c.commonShelf(m)
+}
+
+// commonShelf is shelf for a client whose own session has announced nothing.
+func (c *client) commonShelf(m *member) *catalog.Shelf {
+	if !m.cfg.Auth.PerCaller() {
+		if shared := m.library.Shelf(c.session.Can); shared != nil {
+			return shared
+		}
+	}
+	return c.link(m.source).ownShelf()
 }
 
 func (l *link) ownShelf() *catalog.Shelf {

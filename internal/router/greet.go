@@ -48,11 +48,7 @@ func (rt *Router) meet(c *call, members []*member) []*upstream.Server {
 func (rt *Router) awaken(c *call, members []*member) []*bridge.Link {
 	links := make([]*bridge.Link, len(members))
 	for i, m := range members {
-		if m.cfg.Auth.PerCaller() {
-			links[i] = c.client.link(m.source).Link
-		} else {
-			links[i] = m.library.Shelf(c.x.Session.Can).Link()
-		}
+		links[i] = c.client.commonShelf(m).Link()
 		links[i].Wake()
 	}
 	return links

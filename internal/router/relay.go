@@ -94,7 +94,7 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	if c.x.Stateless && c.event.Method == wire.ReadResource && c.shapes() && reply.Result().Has("cacheScope") {
 		reply.Result().SetText("cacheScope", "private")
 	}
-	if c.snap.passthrough == nil && (reply.Mentions(`"uri"`) || reply.Mentions(`resourceUri"`)) {
+	if c.snap.passthrough == nil && reply.MayHaveLinks() {
 		rt.publishLinks(c, reply.Result())
 	}
 	return reply, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/foldmcp/fold/internal/authn"
@@ -18,7 +19,7 @@ type Call struct {
 	// Receive gets the call's notifications and requests, one at a time and
 	// never after Call has returned. What it declines goes to the session.
 	Receive func(*wire.Message) bool
-	// Replica pins a stateless call to a replica. Call sets it to the one that answered.
+	// Replica, if set, is the only one that can serve the call. For a stateless call, Call sets it to the one that answered.
 	Replica string
 	// Background calls go past the breaker, and do not count against it.
 	Background bool
@@ -47,11 +48,13 @@ func (s *Session) Call(ctx context.Context, c *Call) (reply *wire.Message, err e
 		return nil, s.up.sessionLost()
 	}
 	if !s.Server.Stateless() || !s.overHTTP() {
-		if s.up.canLeave(s.replica) {
-			return nil, s.lose()
+		// The session is left to finish what it has in flight; its owner retires it.
+		movable := c.Replica == ""
+		if movable && s.up.canLeave(s.replica) {
+			return nil, s.up.sessionLost()
 		}
-		if reply, err = s.callOn(ctx, s.replica, c); unsent(err) && s.up.canLeave(s.replica) {
-			err = s.lose()
+		if reply, err = s.callOn(ctx, s.replica, c); movable && unsent(err) && s.up.canLeave(s.replica) {
+			err = s.up.sessionLost()
 		}
 		return reply, err
 	}
@@ -173,7 +176,16 @@ func (s *Session) leave(c *Call) {
 	s.mu.Lock()
 	delete(s.calls, c.wireID)
 	delete(s.tokens, c.wireToken)
+	for key, held := range s.asks {
+		if s.asks[key] = slices.DeleteFunc(held, func(other *Call) bool { return other == c }); len(s.asks[key]) == 0 {
+			delete(s.asks, key)
+		}
+	}
+	last := s.retiring && len(s.calls) == 0
 	s.mu.Unlock()
+	if last {
+		s.Retire()
+	}
 	if c.Message.SetID(c.id); c.token != nil {
 		c.Message.Meta().Set("progressToken", c.token)
 	}

@@ -23,6 +23,9 @@ func (s *Session) receive(m *wire.Message, c *Call) {
 }
 
 func (s *Session) route(m *wire.Message, c *Call) {
+	if m.Method == wire.Progress || m.Method == wire.Log {
+		defer m.Release() // they come in floods, and whoever keeps one copies it
+	}
 	switch {
 	case m.Method == wire.Cancelled:
 		s.resolve(m.Params().Get("requestId"))
@@ -90,7 +93,9 @@ func (s *Session) hold(request *wire.Message, carrier *Call) bool {
 	if s.asks == nil {
 		s.asks = map[string][]*Call{}
 	}
-	s.asks[key] = held
+	if len(held) > 0 {
+		s.asks[key] = held
+	}
 	return true
 }
 

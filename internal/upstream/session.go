@@ -34,10 +34,11 @@ type Session struct {
 	end       context.CancelCauseFunc
 	closeOnce sync.Once
 
-	mu     sync.Mutex
-	calls  map[string]*Call   // by the id on the wire
-	tokens map[string]*Call   // by the progress token on the wire
-	asks   map[string][]*Call // the upstream's open requests, and the calls that each holds up
+	mu       sync.Mutex
+	retiring bool
+	calls    map[string]*Call   // by the id on the wire
+	tokens   map[string]*Call   // by the progress token on the wire
+	asks     map[string][]*Call // the upstream's open requests, and the calls that each holds up
 }
 
 // A transport carries a session's messages.
@@ -81,6 +82,18 @@ func (s *Session) Close() { s.release(true) }
 
 // Detach lets go of the session but leaves it alive upstream.
 func (s *Session) Detach() { s.release(false) }
+
+// Retire lets go of a session that has been replaced, once its calls in flight are over.
+// A task may still run in it, so the upstream is told only if that could never be reached again.
+func (s *Session) Retire() {
+	s.mu.Lock()
+	s.retiring = true
+	busy := len(s.calls) > 0
+	s.mu.Unlock()
+	if lost := s.ctx.Err() != nil; lost || !busy {
+		s.release(!lost && s.replica.removed.Load() && s.hello.Divert == nil)
+	}
+}
 
 func (s *Session) release(over bool) {
 	s.closeOnce.Do(func() {

@@ -117,9 +117,13 @@ func (t streamable) refused(r *replica, resp *hop.Response, c *Call) (*wire.Mess
 	}
 	if !c.first && (!c.endless || resp.Status != http.StatusNotFound) && t.forgotten(resp.Status, text, reply) {
 		if t.Server.Stateless() {
-			r.dialect.Store(int32(handshake))
+			r.dialect.Store(int32(unknownDialect))
 		}
 		return nil, t.lose()
+	}
+	// The Go SDK turns an unknown method away before it gets as far as JSON-RPC.
+	if reply == nil && resp.Status == http.StatusBadRequest && !c.first && !wire.Known(c.Message.Method) {
+		return nil, wire.MethodNotFound(c.Message.Method)
 	}
 	if reply == nil || saysNothing(resp.Status) && (resp.Status < http.StatusInternalServerError || c.first || reply.ID() == nil) {
 		return nil, t.up.refusal(resp)

@@ -33,6 +33,9 @@ var capabilityPaths = [...][]string{
 // CapabilitiesOf reduces a client's declared capabilities.
 func CapabilitiesOf(declared []byte) Capabilities {
 	var c Capabilities
+	if len(declared) <= len(Empty) {
+		return 0
+	}
 	root := ParseNode(declared)
 	for i, path := range capabilityPaths {
 		n := root

@@ -4,9 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Error codes, as the session era has them.
@@ -64,7 +63,7 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	if e.Cause != nil {
+	if e.Cause != nil && !strings.Contains(e.Message, e.Cause.Error()) {
 		return e.Message + ": " + e.Cause.Error()
 	}
 	return e.Message
@@ -141,10 +140,6 @@ func Unavailable(reason, message string, cause error) *Error {
 }
 
 // malformed gives the place of the fault but none of the text, which may be a secret.
-func malformed(cause error) *Error {
-	e := &Error{Status: http.StatusBadRequest, Code: CodeParse, Reason: "malformed_json", Message: "the message is not valid JSON"}
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](cause); ok {
-		e.Message += fmt.Sprintf(" at byte %d", syntax.ByteOffset)
-	}
-	return e
+func malformed(offset int) *Error {
+	return &Error{Status: http.StatusBadRequest, Code: CodeParse, Reason: "malformed_json", Message: fmt.Sprintf("the message is not valid JSON at byte %d", offset)}
 }

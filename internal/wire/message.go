@@ -8,6 +8,7 @@ package wire
 import (
 	"bytes"
 	"strconv"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -17,10 +18,20 @@ type Message struct {
 	Method string // empty for a response
 	Status int    // the HTTP status that a response came with, if any
 
-	root Node
-	text []byte // as it came
-	buf  *Buffer
+	root  Node
+	links bool
+	buf   *Buffer
+	room  *room
 }
+
+// A room holds the index of a typical message, so that parsing one allocates next to nothing.
+type room struct {
+	members                [20]member
+	nodes                  [2]Node
+	memberCount, nodeCount int
+}
+
+var rooms = sync.Pool{New: func() any { return new(room) }}
 
 var jsonrpcVersion = []byte(`"2.0"`)
 
@@ -60,16 +71,14 @@ func newResponse(id []byte, outcome string, value []byte) *Message {
 // Parse reads one message. Its error is an [*Error]; beside one, it returns
 // what it could read, so that the refusal can carry the message's id.
 func Parse(text []byte) (*Message, error) {
-	m := &Message{text: text}
-	if jsontext.Value(text).Kind() != '{' {
-		if jsontext.Value(text).IsValid(lenient) {
-			return nil, InvalidRequest("not_a_message", "a JSON-RPC message is an object")
-		}
-		return nil, malformed(nil)
+	m := &Message{room: rooms.Get().(*room)}
+	s := scanner{text: text, message: m}
+	if end := s.whole(&m.root); end < 0 {
+		return nil, malformed(^end)
+	} else if s.peek(s.space(0)) != '{' {
+		return nil, InvalidRequest("not_a_message", "a JSON-RPC message is an object")
 	}
-	if err := scan(&m.root, text, envelope); err != nil {
-		return nil, malformed(err)
-	}
+	m.links = s.links
 	m.Method = internMethod(&m.root)
 	return m, m.check()
 }
@@ -94,16 +103,22 @@ func Batch(text []byte) *Node {
 // Release recycles the message's memory. It is optional, and for the sole user
 // of the message and of all bytes that were read from it.
 func (m *Message) Release() {
-	if m != nil {
-		m.buf.Release()
-		m.buf = nil
+	if m == nil {
+		return
 	}
+	if r := m.room; r != nil {
+		clear(r.members[:r.memberCount])
+		r.nodes, r.memberCount, r.nodeCount = [2]Node{}, 0, 0
+		rooms.Put(r)
+	}
+	m.buf.Release()
+	*m = Message{}
 }
 
 // Clone returns a copy that shares nothing with m.
 func (m *Message) Clone() *Message {
-	clone := &Message{Method: m.Method, Status: m.Status, text: m.root.Bytes()}
-	_ = scan(&clone.root, clone.text, envelope) // it is m's own output
+	clone, _ := Parse(m.root.Bytes()) // whatever it objects to, m has too
+	clone.Status = m.Status
 	return clone
 }
 
@@ -181,9 +196,8 @@ func (m *Message) SetCode(code int) { m.Failure().Set("code", Int(int64(code))) 
 // Int returns n as JSON.
 func Int(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
 
-// Mentions reports whether the message came with these bytes in it. It is a
-// cheap way to rule out a closer look.
-func (m *Message) Mentions(text string) bool { return bytes.Contains(m.text, []byte(text)) }
+// MayHaveLinks is false if the message came with no member, at any depth, that is named like a resource's URI.
+func (m *Message) MayHaveLinks() bool { return m.links }
 
 // Bytes returns the message's JSON in new memory.
 func (m *Message) Bytes() []byte { return m.root.Bytes() }

@@ -87,6 +87,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","_meta":{ }}}`,
 		`{"jsonrpc":"2.0","id":"x","result":{"a":[1, 2]}}`, `{"a":1,}`, `{"a" 1}`, `{"a":1 "b":2}`, `[1}`, `{,}`, `{"params":{]}`, `{"a"`, `{} x`,
+		`[-0.1e+5,1E2,01,1.,-,tru]`, `["0123456789\u00e9\"é !#\x"]`, "[\"0123456789\x1f\"]", `"\u12"`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -110,6 +111,48 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("method is %q here and %q to encoding/json", m.Method, other.Method)
 		}
 	})
+}
+
+func TestEveryByteInEveryPlaceOfAStringIsJudgedAsEncodingJSONDoes(t *testing.T) {
+	for _, fill := range []string{"a", "\xe9", " ", "!", "#", "]"} {
+		for c := range 256 {
+			for at := range 18 {
+				text := []byte(`["` + strings.Repeat(fill, 18) + `"]`)
+				text[2+at] = byte(c)
+				if got := wire.ParseNode(text) != nil; got != json.Valid(text) {
+					t.Fatalf("%q: valid is %v", text, got)
+				}
+			}
+		}
+	}
+}
+
+func TestNestingIsBounded(t *testing.T) {
+	for depth, want := range map[int]bool{10_000: true, 10_001: false, 1 << 20: false} {
+		if got := wire.ParseNode([]byte(strings.Repeat("[", depth)+strings.Repeat("]", depth))) != nil; got != want {
+			t.Errorf("depth %d: valid is %v", depth, got)
+		}
+	}
+}
+
+func BenchmarkParse(b *testing.B) {
+	for name, arguments := range map[string]string{
+		"small":   `{"city":"Lisbon","days":3,"units":["metric"]}`,
+		"text":    fmt.Sprintf(`{"text":%q}`, strings.Repeat("A line of \"quoted\" prose, as a file has.\n", 6000)),
+		"objects": `[` + strings.Repeat(`{"id":1234,"ok":true,"tags":["a","b"]},`, 6000) + `{}]`,
+	} {
+		text := []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":` + arguments + `}}`)
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(text)))
+			for b.Loop() {
+				m, err := wire.Parse(text)
+				if err != nil {
+					b.Fatal(err)
+				}
+				m.Release()
+			}
+		})
+	}
 }
 
 func TestMessagesThatTwoParsersCouldReadDifferentlyAreRefused(t *testing.T) {

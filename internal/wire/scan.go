@@ -2,143 +2,280 @@ package wire
 
 import (
 	"bytes"
-	"errors"
+	"encoding/binary"
+	"math/bits"
 	"slices"
-	"sync"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// What a payload means is for its two ends to judge, so only its grammar is checked.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// maxDepth is encoding/json's bound on nesting.
+const maxDepth = 10_000
 
-var errTrailingData = errors.New("data after the JSON value")
-
-// depth says which members the one pass over a message opens.
-type depth int
-
-const (
-	leaf     depth = iota // none
-	body                  // _meta
-	envelope              // params and result
-)
-
-func (d depth) opens(name []byte) bool {
-	return d == envelope && (string(name) == "params" || string(name) == "result") || d == body && string(name) == "_meta"
-}
-
+// A scanner checks JSON's grammar and notes where members lie. What a payload
+// means, repeated names and ill-formed text included, is for its two ends to
+// judge. Every byte that fold relays passes through here, and a general decoder
+// takes three times as long.
+//
+// Its methods take the offset to start at, and return the offset after what they
+// read. A negative offset is the complement of where the text went wrong.
 type scanner struct {
-	decoder jsontext.Decoder
-	input   bytes.Buffer
 	text    []byte
-	stack   []member // the members of every node that is still open
+	message *Message // if the text is one: params, result and _meta are opened in the same pass
+	links   bool     // some member is named like a resource's URI
 }
-
-var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
 // ParseNode returns the object or array in text, or nil if it is anything else.
 func ParseNode(text []byte) *Node {
-	if kind := jsontext.Value(text).Kind(); kind != '{' && kind != '[' {
+	s := scanner{text: text}
+	if c := s.peek(s.space(0)); c != '{' && c != '[' {
 		return nil
 	}
 	n := new(Node)
-	if scan(n, text, leaf) != nil {
+	if s.whole(n) < 0 {
 		return nil
 	}
 	return n
 }
 
-// scan validates text, which starts an object or array, and indexes it in n.
-func scan(n *Node, text []byte, d depth) error {
-	s := scanners.Get().(*scanner)
-	s.text, s.input = text, *bytes.NewBuffer(text)
-	s.decoder.Reset(&s.input, lenient)
-	err := s.node(n, d)
-	if err == nil && s.skipSpace(s.offset()) < len(text) {
-		err = errTrailingData
+// whole reads a text that is one value. An object or array is indexed in n.
+func (s *scanner) whole(n *Node) int {
+	at := s.space(0)
+	if c := s.peek(at); c == '{' || c == '[' {
+		at = s.node(n, at, 1)
+	} else {
+		at = s.value(at, 1)
 	}
-	clear(s.stack)
-	if s.text, s.stack = nil, s.stack[:0]; cap(s.stack) <= 1<<10 {
-		scanners.Put(s)
-	}
-	return err
-}
-
-func (s *scanner) offset() int { return int(s.decoder.InputOffset()) }
-
-func (s *scanner) skipSpace(at int) int {
-	for at < len(s.text) && s.text[at] <= ' ' && (s.text[at] == ' ' || s.text[at] == '\n' || s.text[at] == '\r' || s.text[at] == '\t') {
-		at++
+	if at < 0 {
+		return at
+	} else if at = s.space(at); at < len(s.text) {
+		return ^at
 	}
 	return at
 }
 
 // peek returns the byte at an offset, or zero past the end.
 func (s *scanner) peek(at int) byte {
-	if at < len(s.text) {
+	if uint(at) < uint(len(s.text)) {
 		return s.text[at]
 	}
 	return 0
 }
 
-func (s *scanner) node(n *Node, d depth) error {
-	bracket, err := s.decoder.ReadToken()
-	if err != nil {
-		return err
-	}
-	n.array = bracket.Kind() == '['
-	base, from := len(s.stack), s.offset()
-	at := s.skipSpace(from)
-	if c := s.peek(at); c == '}' || c == ']' {
-		n.space = s.text[from:at]
-	} else {
-		for more := true; more; more, from = s.peek(at) == ',', at+1 {
-			if at, err = s.member(n.array, from, d); err != nil {
-				return err
-			}
-		}
-		if c := s.peek(at); c != '}' && c != ']' {
-			_, err := s.decoder.ReadValue() // it words the fault
-			return errors.Join(err, errUnclosed)
+func (s *scanner) space(at int) int {
+	for ; at < len(s.text); at++ {
+		if c := s.text[at]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			break
 		}
 	}
-	n.members = slices.Clone(s.stack[base:])
-	clear(s.stack[base:])
-	s.stack = s.stack[:base]
-	_, err = s.decoder.ReadToken()
-	return err
+	return at
 }
 
-var errUnclosed = errors.New("an object or array is not closed")
+// node reads an object or array, and indexes its members in n.
+func (s *scanner) node(n *Node, at, depth int) int {
+	n.array = s.text[at] == '['
+	closing, from := s.text[at]+2, at+1 // in ASCII, each bracket's partner is two further on
+	if at = s.space(from); s.peek(at) == closing {
+		n.space = s.text[from:at]
+		return at + 1
+	}
+	var few [8]member
+	for members := few[:0]; ; from = at + 1 {
+		var m member
+		start := s.space(from)
+		if !n.array {
+			quote := start
+			var end int
+			if end, start = s.name(quote); start < 0 {
+				return start
+			}
+			if m.name = s.text[quote+1 : end-1]; bytes.IndexByte(m.name, '\\') >= 0 {
+				m.name, _ = jsontext.AppendUnquote(nil, s.text[quote:end]) // an ill-formed name matches none that fold reads
+			}
+		}
+		var end int
+		if m.child = s.opened(m.name, start, depth); m.child != nil {
+			end = s.node(m.child, start, depth+1)
+		} else {
+			end = s.value(start, depth+1)
+		}
+		if end < 0 {
+			return end
+		}
+		at = s.space(end)
+		m.head, m.value, m.tail = s.text[from:start], s.text[start:end:end], s.text[end:at]
+		if members = append(members, m); s.peek(at) == closing {
+			n.members = s.keep(members)
+			return at + 1
+		} else if s.peek(at) != ',' {
+			return ^at
+		}
+	}
+}
 
-// member reads the member that starts at from, and returns where it ends.
-func (s *scanner) member(inArray bool, from int, d depth) (int, error) {
-	var m member
-	start := s.skipSpace(from)
-	if !inArray {
-		quoted, err := s.decoder.ReadValue()
-		if err != nil {
-			return 0, err
-		}
-		if m.name = s.text[start+1 : s.offset()-1]; bytes.IndexByte(quoted, '\\') >= 0 {
-			m.name, _ = jsontext.AppendUnquote(nil, quoted) // an ill-formed name matches none that fold reads
-		}
-		start = s.skipSpace(s.skipSpace(s.offset()) + len(":"))
+// opened returns the node for a member that is read at once, or nil.
+func (s *scanner) opened(name []byte, at, depth int) *Node {
+	if s.message == nil || s.peek(at) != '{' ||
+		(depth != 1 || string(name) != "params" && string(name) != "result") && (depth != 2 || string(name) != "_meta") {
+		return nil
 	}
-	var err error
-	if s.peek(start) == '{' && d.opens(m.name) {
-		m.child = new(Node)
-		err = s.node(m.child, d-1)
+	if room := s.message.room; room.nodeCount < len(room.nodes) {
+		room.nodeCount++
+		return &room.nodes[room.nodeCount-1]
+	}
+	return new(Node)
+}
+
+// keep moves members off the stack: into the message's own room, if they fit.
+func (s *scanner) keep(members []member) []member {
+	if s.message != nil {
+		room := s.message.room
+		if from, to := room.memberCount, room.memberCount+len(members)+1; to <= len(room.members) {
+			room.memberCount = to
+			return append(room.members[from:from:to], members...) // with a spare, as one is often added
+		}
+	}
+	return slices.Clone(members)
+}
+
+// name reads a member's name and its colon. It returns the end of the name and the start of the value.
+func (s *scanner) name(at int) (end, value int) {
+	if s.peek(at) != '"' {
+		return 0, ^at
+	}
+	if end = s.string(at); end < 0 {
+		return 0, end
+	}
+	if name := s.text[at:end]; name[len(name)-2] == 'i' && (string(name) == `"uri"` || bytes.HasSuffix(name, []byte(`resourceUri"`))) {
+		s.links = true
+	}
+	if at = s.space(end); s.peek(at) != ':' {
+		return 0, ^at
+	}
+	return end, s.space(at + 1)
+}
+
+func (s *scanner) value(at, depth int) int {
+	switch s.peek(at) {
+	case '"':
+		return s.string(at)
+	case '{', '[':
+		return s.container(at, depth)
+	case 't':
+		return s.literal(at, "true")
+	case 'f':
+		return s.literal(at, "false")
+	case 'n':
+		return s.literal(at, "null")
+	}
+	return s.number(at)
+}
+
+// container is node without the index.
+func (s *scanner) container(at, depth int) int {
+	if depth > maxDepth {
+		return ^at
+	}
+	closing := s.text[at] + 2
+	if at = s.space(at + 1); s.peek(at) == closing {
+		return at + 1
+	}
+	for {
+		if closing == '}' {
+			if _, at = s.name(at); at < 0 {
+				return at
+			}
+		}
+		if at = s.value(at, depth+1); at < 0 {
+			return at
+		}
+		if at = s.space(at); s.peek(at) == closing {
+			return at + 1
+		} else if s.peek(at) != ',' {
+			return ^at
+		}
+		at = s.space(at + 1)
+	}
+}
+
+func (s *scanner) literal(at int, word string) int {
+	if end := at + len(word); end <= len(s.text) && string(s.text[at:end]) == word {
+		return end
+	}
+	return ^at
+}
+
+func (s *scanner) number(at int) int {
+	if s.peek(at) == '-' {
+		at++
+	}
+	if s.peek(at) == '0' {
+		at++
 	} else {
-		_, err = s.decoder.ReadValue()
+		at = s.digits(at)
 	}
-	if err != nil {
-		return 0, err
+	if s.peek(at) == '.' {
+		at = s.digits(at + 1)
 	}
-	end := s.offset()
-	next := s.skipSpace(end)
-	m.head, m.value, m.tail = s.text[from:start], s.text[start:end:end], s.text[end:next]
-	s.stack = append(s.stack, m)
-	return next, nil
+	if s.peek(at)|0x20 == 'e' {
+		if at++; s.peek(at) == '+' || s.peek(at) == '-' {
+			at++
+		}
+		at = s.digits(at)
+	}
+	return at
+}
+
+func (s *scanner) digits(from int) int {
+	at := from
+	for s.peek(at)-'0' <= 9 {
+		at++
+	}
+	if at == from {
+		return ^at
+	}
+	return at
+}
+
+// string reads from an opening quote. It passes over plain text eight bytes at a time.
+func (s *scanner) string(at int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	text := s.text
+	for at++; at < len(text); {
+		if len(text)-at >= 8 {
+			// The subtraction sets the high bit of the first byte that is below it. The first
+			// term takes in controls and the quote, since 0x22 ^ 0x02 is 0x20.
+			word := binary.LittleEndian.Uint64(text[at:])
+			special := (((word ^ ones*0x02) - ones*0x21) | ((word ^ ones*'\\') - ones)) &^ word & highs
+			if special == 0 {
+				at += 8
+				continue
+			}
+			at += bits.TrailingZeros64(special) / 8
+		}
+		switch c := text[at]; {
+		case c == '"':
+			return at + 1
+		case c < ' ':
+			return ^at
+		case c != '\\':
+			at++
+		case isEscape[s.peek(at+1)]:
+			at += 2
+		case s.peek(at+1) == 'u' && isHex[s.peek(at+2)] && isHex[s.peek(at+3)] && isHex[s.peek(at+4)] && isHex[s.peek(at+5)]:
+			at += 6
+		default:
+			return ^at
+		}
+	}
+	return ^at
+}
+
+var isEscape, isHex = byteSet(`"\/bfnrt`), byteSet("0123456789abcdefABCDEF")
+
+func byteSet(members string) (set [256]bool) {
+	for _, c := range []byte(members) {
+		set[c] = true
+	}
+	return set
 }
