@@ -44,12 +44,18 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	opts.Log, opts.Command.Argv = flags.Log, flags.Args()
+	for flag, positive := range map[string]bool{
+		"max-sessions": opts.MaxSessions > 0, "max-body-bytes": opts.MaxBodyBytes > 0,
+		"idle-timeout": opts.IdleTimeout > 0, "startup-timeout": opts.StartupTimeout > 0, "drain-timeout": *drain > 0,
+	} {
+		if !positive {
+			return command.Usagef("--%s must be above zero", flag)
+		}
+	}
 
 	switch opts.Bearer = strings.TrimSpace(os.Getenv(*bearerEnv)); {
 	case len(opts.Command.Argv) == 0:
 		return command.Usagef("no command to run; put it after --")
-	case opts.MaxSessions <= 0 || opts.MaxBodyBytes <= 0 || opts.IdleTimeout <= 0 || opts.StartupTimeout <= 0 || *drain <= 0:
-		return command.Usagef("limits and time-outs must be above zero")
 	case *bearerEnv != "" && opts.Bearer == "":
 		return fmt.Errorf("--bearer-env names %s, which is not set", *bearerEnv)
 	case opts.Bearer == "" && !config.IsLoopback(*host):

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"time"
@@ -48,11 +49,13 @@ func run(ctx context.Context, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	switch {
+	switch pprofHost, _, _ := net.SplitHostPort(opts.pprofAddr); {
 	case flags.NArg() > 0:
 		return command.Usagef("unexpected argument %q; a file goes after --config", flags.Arg(0))
 	case opts.drain <= 0:
 		return command.Usagef("--drain-timeout must be above zero")
+	case opts.pprofAddr != "" && !config.IsLoopback(pprofHost):
+		return command.Usagef("--pprof-addr must be a loopback host:port, as profiles need no token")
 	case *schema:
 		_, err := os.Stdout.Write(config.Schema)
 		return err

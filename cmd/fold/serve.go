@@ -28,11 +28,6 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	// Until this is set, SIGHUP would end the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	listener, err := command.Listen(opts.host, opts.port)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
 	stateDir, err := opts.findStateDir()
 	if err != nil && gateway.NeedsState(cfg, os.LookupEnv) {
 		return fmt.Errorf("%w; set --state-dir", err)
@@ -46,15 +41,17 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 		defer cancel()
 		err = errors.Join(err, g.Close(ctx))
 	}()
+	listener, err := command.Listen(opts.host, opts.port)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
 
 	// These go on through the drain, which is worth watching.
 	side, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	if err := serveBeside(side, "server.metricsAddr", cfg.Server.MetricsAddr, metricsPages(g), log); err != nil {
 		return err
-	}
-	if host, _, _ := net.SplitHostPort(opts.pprofAddr); opts.pprofAddr != "" && !config.IsLoopback(host) {
-		return command.Usagef("--pprof-addr must be a loopback host:port, as profiles need no token")
 	}
 	if err := serveBeside(side, "--pprof-addr", opts.pprofAddr, profilePages(), log); err != nil {
 		return err

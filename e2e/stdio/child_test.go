@@ -30,7 +30,7 @@ func runChild(args []string) {
 	c := child{args[0]}
 	flags := flag.NewFlagSet("child", flag.ExitOnError)
 	revision := flags.String("revision", string(rig.Session), "the only one that it speaks")
-	ping := flags.String("ping", "", "die or ignore, if a ping comes first")
+	ping := flags.String("ping", "", "if a ping comes first: die, ignore it, or be so late that a second message comes")
 	slow := flags.Bool("slow", false, "wait for the gate named start")
 	noisy := flags.Bool("noisy", false, "write other things on stdout")
 	eager := flags.Bool("eager", false, "notify as soon as it is initialized")
@@ -51,9 +51,16 @@ func runChild(args []string) {
 	}
 	in := bufio.NewReader(os.Stdin)
 	first, _ := in.ReadString('\n')
-	if rig.JSON(first).Text("method") == "ping" && *ping != "" {
-		if first = ""; *ping == "die" {
+	if rig.JSON(first).Text("method") == "ping" {
+		switch *ping {
+		case "die":
 			os.Exit(7)
+		case "ignore":
+			first = ""
+		case "late":
+			if len(c.journal()["started"]) == 1 {
+				_, _ = in.Peek(1)
+			}
 		}
 	}
 	transport := &mcp.IOTransport{Reader: io.NopCloser(io.MultiReader(strings.NewReader(first), in)), Writer: os.Stdout}

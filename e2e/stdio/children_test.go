@@ -57,9 +57,9 @@ func TestASlowChildIsNotReadyUntilItAnswers(t *testing.T) {
 	})
 }
 
-func TestAChildThatCannotBearAnEarlyPingBecomesReady(t *testing.T) {
+func TestAChildBecomesReadyWhateverItMakesOfAnEarlyPing(t *testing.T) {
 	eachMode(t, func(t *testing.T, flags string) {
-		for _, manner := range []string{"die", "ignore"} {
+		for _, manner := range []string{"die", "ignore", "late"} {
 			t.Run(manner, func(t *testing.T) {
 				t.Parallel()
 				s := start(t, flags+" --startup-timeout 6s", "-ping "+manner)

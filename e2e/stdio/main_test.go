@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 		runChild(os.Args[2:])
 		return
 	}
-	_ = flag.Set("test.parallel", "8") // most of the time goes to waiting for other processes
+	_ = flag.Set("test.parallel", "16") // most of the time goes to waiting for other processes
 	m.Run()
 }
 

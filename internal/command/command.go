@@ -66,7 +66,7 @@ func NewFlags(name, usage string) *Flags {
 
 // Parse adds the common flags and reads args. After --help or --version, its error is Exit(0).
 func (f *Flags) Parse(args []string) error {
-	f.StringVar(&f.format, "log-format", "text", "`text` or json")
+	f.StringVar(&f.format, "log-format", "text", "the log's `format`: text or json")
 	f.StringVar(&f.level, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	f.BoolVar(&f.version, "version", false, "print the version")
 	f.BoolVarP(&f.help, "help", "h", false, "print this help")

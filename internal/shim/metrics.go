@@ -31,7 +31,7 @@ func newMetrics(e *endpoint.Endpoint) *metrics {
 		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		children: with.NewGauge(prometheus.GaugeOpts{Name: "fold_stdio_children", Help: "Running children, the spare included."}),
 		started:  with.NewCounter(prometheus.CounterOpts{Name: "fold_stdio_child_starts_total", Help: "Children started."}),
-		failures: with.NewCounter(prometheus.CounterOpts{Name: "fold_stdio_start_failures_total", Help: "Starts after which no child answered."}),
+		failures: with.NewCounter(prometheus.CounterOpts{Name: "fold_stdio_start_failures_total", Help: "Spares that did not start, did not answer, or died unused."}),
 		ok:       requests.WithLabelValues("ok"), errored: requests.WithLabelValues("error"), rejected: requests.WithLabelValues("failed"),
 	}
 }
