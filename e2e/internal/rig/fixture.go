@@ -21,13 +21,14 @@ type Fixture struct {
 	revision Revision
 }
 
-// NewFixture starts a fixture. name must be usable as a URI scheme.
+// NewFixture starts a fixture. name must be usable as a URI scheme. A stateless one, as is
+// the SDK's default, also answers the handshake, but without a session.
 func NewFixture(t testing.TB, name string, revision Revision) *Fixture {
 	t.Helper()
 	f := &Fixture{Name: name, revision: revision}
 	f.MCP = mcp.NewServer(&mcp.Implementation{Name: name, Version: "1"}, &mcp.ServerOptions{
 		Instructions:              "Instructions of " + name + ".",
-		SupportedProtocolVersions: []string{string(revision)},
+		SupportedProtocolVersions: Pick(revision, []string{string(revision)}, nil),
 		RootsListChangedHandler:   func(context.Context, *mcp.RootsListChangedRequest) { f.Events.Add("roots changed") },
 		SubscribeHandler: func(_ context.Context, r *mcp.SubscribeRequest) error {
 			f.Events.Add("subscribe " + r.Params.URI)
