@@ -95,6 +95,9 @@ func (rt *Router) exit(c *call, reply *wire.Message, err error) {
 	}
 	rt.opts.Metrics.Request(e)
 	rt.opts.Audit.Record(e)
+	if rt.opts.Observe != nil {
+		rt.opts.Observe(e)
+	}
 	c.span.End(e)
 	reply.Release()
 	c.x.Message.Release()

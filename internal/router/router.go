@@ -31,6 +31,7 @@ type Options struct {
 	Audit   *audit.Auditor
 	Metrics *telemetry.Metrics
 	Tracer  *telemetry.Tracer
+	Observe func(*audit.Event)               // sees each finished request, and must not keep it; may be nil
 	Lookup  func(name string) (string, bool) // finds secrets
 	Log     *slog.Logger
 }

@@ -40,6 +40,12 @@ type Server struct {
 	MaxSessionsPerPrincipal int              `json:"maxSessionsPerPrincipal,omitzero"`
 	MetricsAddr             string           `json:"metricsAddr,omitzero"`
 	RedisURL                string           `json:"redisUrl,omitzero"`
+	Admin                   *Admin           `json:"admin,omitzero"` // nil has no administrators
+}
+
+// Admin says who may use the console of a gateway that has auth.
+type Admin struct {
+	Subjects Subjects `json:"subjects"`
 }
 
 // ServerRateLimit bounds all requests, and each principal's. Zero is no bound.

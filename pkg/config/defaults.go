@@ -156,6 +156,7 @@ func (s Server) withDefaults() Server {
 		s.AllowedHosts = []string{"localhost", "127.0.0.1", "::1"}
 	}
 	s.RateLimit, s.Budget = clone(s.RateLimit), clone(s.Budget)
+	s.Admin = optional(s.Admin, func(a Admin) Admin { return Admin{a.Subjects.clone()} })
 	s.MaxBodyBytes = cmp.Or(s.MaxBodyBytes, mib)
 	s.MaxResultBytes = cmp.Or(s.MaxResultBytes, 64*mib)
 	s.SessionIdleMs = cmp.Or(s.SessionIdleMs, 30*minute)

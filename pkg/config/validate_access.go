@@ -100,6 +100,10 @@ func (r *report) access(c *Config) {
 		a.policy(c.Policy)
 	}
 	a.tenants(c.Tenants)
+	if admin := c.Server.Admin; admin != nil {
+		a.needsAuth("server.admin", c)
+		a.subjects("server.admin.subjects", &admin.Subjects)
+	}
 }
 
 func looseIssuer(issuer string) string { return strings.ToLower(strings.TrimSuffix(issuer, "/")) }

@@ -1,0 +1,145 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/policy"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+const nearestRules = 3
+
+// A Question asks what the gateway would do with one request.
+type Question struct {
+	Persona
+	Method string `json:"method"` // empty reads a name that looks like a URI, and calls any other
+	Name   string `json:"name"`   // as a client writes it
+}
+
+// An Explanation is what the pipeline makes of a request, short of charging and relaying it.
+type Explanation struct {
+	Decision  string   `json:"decision"` // allow or deny
+	Summary   string   `json:"summary"`
+	Reason    string   `json:"reason,omitzero"` // as the error and the audit event would have it
+	RuleID    string   `json:"ruleId,omitzero"`
+	Principal string   `json:"principal,omitzero"`
+	Issuer    string   `json:"issuer,omitzero"`
+	Groups    []string `json:"groups,omitzero"`
+	Tenant    string   `json:"tenant,omitzero"`
+	Method    string   `json:"method"`
+	Name      string   `json:"name"`
+	Upstream  string   `json:"upstream,omitzero"`
+	BareName  string   `json:"bareName,omitzero"` // as policy and the upstream see it
+	// Nearest holds, for a denial by policy, the rules that came closest.
+	Nearest []policy.Near `json:"nearest,omitzero"`
+}
+
+// Explain takes a question through the stages that can deny a request. It spends and
+// records nothing. An error says that the question has no answer, which is not a denial.
+func (rt *Router) Explain(ctx context.Context, q Question) (*Explanation, error) {
+	if q.Method == "" && strings.Contains(q.Name, ":/") {
+		q.Method = wire.ReadResource
+	}
+	e := &Explanation{Decision: audit.Deny, Method: cmp.Or(q.Method, wire.CallTool), Name: q.Name}
+	if !slices.Contains([]string{wire.CallTool, wire.GetPrompt, wire.ReadResource}, e.Method) {
+		return nil, fmt.Errorf("the method must be %s, %s or %s", wire.CallTool, wire.GetPrompt, wire.ReadResource)
+	} else if q.Name == "" {
+		return nil, errors.New("a name is required")
+	}
+	c := &call{held: true, event: audit.Event{Method: e.Method, Name: q.Name}}
+	c.snap = rt.acquire()
+	defer c.release()
+
+	var err error
+	c.who, err = rt.Identify(ctx, q.Persona)
+	if refusal, ok := errors.AsType[*authn.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		e.Reason, e.Summary = refusal.Reason, refusal.Message
+		return e, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err = c.resolveTenant(); err == nil {
+		err = rt.rehearse(ctx, c)
+	}
+	e.conclude(c, err)
+	return e, nil
+}
+
+// rehearse routes and authorizes a call that no client sent.
+func (rt *Router) rehearse(ctx context.Context, c *call) error {
+	c.x.Init(nil, new(http.Request).WithContext(ctx))
+	key := "name"
+	if c.event.Method == wire.ReadResource {
+		key, c.use.template = "uri", strings.Contains(c.event.Name, "{")
+	}
+	c.x.Message = wire.NewRequest(wire.Int(1), c.event.Method, wire.Object().SetText(key, c.event.Name).Bytes())
+	c.client = rt.visitor(&c.viewer)
+	defer c.client.Close(true)
+	if err := rt.route(c); err != nil {
+		return err
+	}
+	return c.authorize()
+}
+
+func (e *Explanation) conclude(c *call, err error) {
+	if c.who != nil {
+		e.Principal, e.Issuer, e.Groups = c.who.Subject, c.who.Issuer, c.who.Groups
+	}
+	if c.tenant != nil {
+		e.Tenant = c.tenant.ID
+	}
+	if c.member != nil {
+		e.Upstream, e.BareName = c.member.ID, c.use.name
+	}
+	if e.RuleID = c.event.RuleID; err == nil {
+		e.Decision = audit.Allow
+	} else {
+		e.Reason = wire.AsError(err).Reason
+	}
+	switch {
+	case err == nil && e.RuleID != "":
+		e.Summary = fmt.Sprintf("rule %q allows it", e.RuleID)
+	case err == nil && c.snap.cfg.Policy == nil:
+		e.Summary = "there is no policy section, so everything is allowed"
+	case err == nil:
+		e.Summary = "no rule matches, and the default decision is allow"
+	case e.Reason == ReasonTenantSubset:
+		e.Summary = fmt.Sprintf("tenant %q has only the upstreams %q", e.Tenant, c.tenant.Config.Upstreams)
+	case e.Reason == policy.NoRuleForSubject:
+		e.Summary, e.Nearest = "no rule is for this caller", c.nearest()
+	case e.Reason == policy.NoRuleForName:
+		e.Summary, e.Nearest = "none of this caller's rules allows it", c.nearest()
+	default:
+		e.Summary = err.Error()
+	}
+}
+
+// nearest ranks the rules for a denied call. A bare URI is denied before it has
+// an upstream, so each rule is tried on the upstream that suits it best.
+func (c *call) nearest() []policy.Near {
+	rules := c.snap.cfg.Policy
+	if c.member != nil {
+		return policy.Nearest(rules, c.who, policy.Use{Server: c.member.ID, Method: c.use.method, Name: c.use.name, Template: c.use.template}, nearestRules)
+	}
+	var all, nearest []policy.Near
+	for _, m := range c.snap.members {
+		if c.tenant.Sees(m.ID) {
+			all = append(all, policy.Nearest(rules, c.who, policy.Use{Server: m.ID, Method: c.event.Method, Name: c.event.Name, Template: c.use.template}, nearestRules)...)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b policy.Near) int { return len(a.Missed) - len(b.Missed) })
+	for _, n := range all {
+		if len(nearest) < nearestRules && !slices.ContainsFunc(nearest, func(m policy.Near) bool { return m.RuleID == n.RuleID }) {
+			nearest = append(nearest, n)
+		}
+	}
+	return nearest
+}
