@@ -47,6 +47,15 @@ func (o Options) Start(t testing.TB, format string, args ...any) *Gateway {
 	return g
 }
 
+// Embed returns a gateway that has no listener, as a synctest bubble needs.
+func Embed(t testing.TB, format string, args ...any) *gateway.Gateway {
+	t.Helper()
+	g := &Gateway{config: fmt.Sprintf(format, args...)}
+	g.open(t)
+	t.Cleanup(func() { g.close(t) })
+	return g.Core
+}
+
 func (g *Gateway) open(t testing.TB) {
 	t.Helper()
 	cfg, err := config.Parse([]byte(g.config))
@@ -70,14 +79,17 @@ func (g *Gateway) open(t testing.TB) {
 
 // Stop cuts every connection and closes the gateway, which flushes its audit events.
 func (g *Gateway) Stop() {
-	if g.Core == nil {
-		return
+	if g.Core != nil {
+		g.Kill()
+		g.close(g.t)
 	}
-	g.Kill()
+}
+
+func (g *Gateway) close(t testing.TB) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	if err := g.Core.Close(ctx); err != nil {
-		g.t.Errorf("closing the gateway: %v", err)
+		t.Errorf("closing the gateway: %v", err)
 	}
 	g.Core = nil
 }

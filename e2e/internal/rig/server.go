@@ -45,10 +45,11 @@ func (s *Server) Listen(h http.Handler) {
 	go func() { _ = server.Serve(listener) }()
 }
 
-// HTTPClient returns a client with connections of its own, which follows no redirect.
+// HTTPClient returns a client that follows no redirect. It reuses no connection, so it
+// cannot pick one that a restart has just cut.
 func HTTPClient(t testing.TB) *http.Client {
 	client := &http.Client{
-		Transport:     &http.Transport{ResponseHeaderTimeout: Patience},
+		Transport:     &http.Transport{DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	t.Cleanup(client.CloseIdleConnections)
