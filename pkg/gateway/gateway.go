@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/foldmcp/fold/internal/admin"
 	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/discovery"
 	"github.com/foldmcp/fold/internal/fleet"
@@ -44,6 +45,9 @@ type Options struct {
 	// Exposed says that the handler is served off loopback. A configuration that
 	// can hold upstream credentials must then write out auth.mode.
 	Exposed bool
+	// Console serves the console to this machine, if there is no auth and the handler is
+	// not Exposed. With auth, server.admin turns the console on, whatever this says.
+	Console bool
 }
 
 // A Gateway is safe for concurrent use.
@@ -58,6 +62,7 @@ type Gateway struct {
 	metrics *telemetry.Metrics
 	tracer  *telemetry.Tracer
 	poller  *discovery.Poller // nil without discovery
+	recent  *admin.Recent     // nil without a console
 
 	metricsAddr string
 	stop        context.CancelFunc
@@ -102,7 +107,7 @@ func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
 	}
 	g.router = router.New(router.Options{
 		Server: g.cfg.Server, Routing: g.cfg.Routing, Auth: authenticator, Store: g.store, Fleet: g.fleet,
-		Audit: g.auditor, Metrics: g.metrics, Tracer: g.tracer, Lookup: opts.LookupEnv, Log: opts.Log,
+		Audit: g.auditor, Metrics: g.metrics, Tracer: g.tracer, Observe: g.observeForConsole(), Lookup: opts.LookupEnv, Log: opts.Log,
 	})
 	if err := g.router.Apply(g.cfg, nil); err != nil {
 		return nil, err
@@ -116,6 +121,7 @@ func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
 		defer cancel()
 		return g.router.Gauges(ctx)
 	})
+	g.mountConsole(mux, authenticator)
 	g.handler = g.routes(mux)
 	if g.cfg.Discovery != nil {
 		if g.poller, err = discovery.New(*g.cfg.Discovery, discovery.Options{Lookup: opts.LookupEnv, Apply: g.discover, Observe: g.metrics.DiscoverySync, Log: opts.Log}); err != nil {

@@ -1,0 +1,56 @@
+// Every string reaches the page through here, as a text node.
+
+export const $ = (id) => document.getElementById(id);
+
+// Invisible characters can hide an instruction in a description, or turn a name around.
+const invisible = /(?![\t\n\r]|(?<=[\p{Extended_Pictographic}\ufe0f])\u200d)[\p{Cc}\p{Cf}]/gu;
+const reveal = (text) => text.replace(invisible, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+
+const nodes = (children) =>
+  children.flat(Infinity).filter((c) => c || c === 0).map((c) => (c instanceof Node ? c : reveal(String(c))));
+
+export function fill(element, ...children) {
+  element.replaceChildren(...nodes(children));
+  return element;
+}
+
+// h("td.mono", …) makes an element. Its first argument is always a constant of this program.
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes.filter(Boolean));
+  return fill(element, children);
+}
+
+export function set(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+// update leaves the page alone if nothing has changed, which keeps a selection.
+export function update(element, ...children) {
+  const next = fill(element.cloneNode(), children);
+  if (!next.isEqualNode(element)) element.replaceChildren(...next.childNodes);
+}
+
+export const badge = (tone, text) => h(`span.badge.${tone}`, text);
+export const none = () => h("span.dim", "–");
+export const emptyRow = (text) => h("tr", set(h("td.empty", text), { colspan: 99 }));
+export const code = (text) => set(h("pre", text), { tabindex: 0 });
+export const facts = (pairs) => h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
+
+export const number = (n) => n.toLocaleString("en", { maximumSignificantDigits: Number.isInteger(n) ? 21 : 3 });
+export const duration = (ms) => (ms < 1000 ? `${number(+ms.toPrecision(3))} ms` : `${number(+(ms / 1000).toPrecision(3))} s`);
+export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+
+export function relative(time) {
+  const seconds = (new Date(time) - Date.now()) / 1000;
+  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, s]) => Math.abs(seconds) >= s) ?? ["second", 1];
+  return new Intl.RelativeTimeFormat("en").format(Math.round(seconds / size), unit);
+}
+
+// matcher tests text for every word of a query.
+export function matcher(query) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  return (text) => words.every((word) => text.includes(word));
+}

@@ -1,0 +1,199 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// A report is the result of fold check.
+type report struct {
+	OK        bool      `json:"ok"`
+	Upstreams []replica `json:"upstreams"` // one for each replica
+	Services  []service `json:"services"`
+	Warnings  []warning `json:"warnings"`
+}
+
+// A contact is what came of connecting to something.
+type contact struct {
+	Address   string  `json:"address,omitzero"` // never a whole URL, which may hold a secret
+	OK        bool    `json:"ok"`
+	LatencyMs float64 `json:"latencyMs"`
+	Detail    string  `json:"detail,omitzero"`
+}
+
+type replica struct {
+	ID string `json:"id"`
+	contact
+	Discovered bool           `json:"discovered,omitzero"`
+	Revision   string         `json:"revision,omitzero"`
+	Counts     map[string]int `json:"counts,omitzero"` // nil if its lists were not read
+}
+
+func newContact(address string, latency time.Duration, detail string, err error) contact {
+	c := contact{Address: address, OK: err == nil, LatencyMs: float64(latency.Microseconds()) / 1000, Detail: detail}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errTimeout
+	}
+	if err != nil {
+		c.Detail = err.Error()
+	}
+	return c
+}
+
+func newCheck(h Host) *cobra.Command {
+	var flags gatewayFlags
+	c := &cobra.Command{
+		Use:   "check [flags]",
+		Short: "Connect to everything that a configuration names, and report on it",
+		Long: `Connects to every upstream, issuer, discovery source and Redis of a configuration, and warns of
+what clients or policy would trip over. It calls no tool, and is safe beside a running gateway.
+
+The exit code is 1 if something cannot be reached. Warnings leave it at 0.`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(c *cobra.Command, _ []string) error {
+			s, err := flags.open(h)
+			if err != nil {
+				return err
+			}
+			defer s.close()
+			r, err := s.check(c.Context(), flags.timeout)
+			if err != nil {
+				return err
+			}
+			if err := show(flags.output, h.Stdout, r, (*report).write); err != nil || r.OK {
+				return err
+			}
+			return command.Exit(1)
+		},
+	}
+	flags.declare(c, "a caller's `JWT`, for upstreams that need one")
+	return c
+}
+
+func (s *standIn) check(ctx context.Context, timeout time.Duration) (*report, error) {
+	r := new(report)
+	var services []service
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(func() { services = s.checkServices(ctx, timeout) })
+
+	complete := true
+	if d := s.cfg.Discovery; d != nil {
+		started := time.Now()
+		n, leftOut, err := s.discover(ctx, timeout)
+		r.Services = append(r.Services, service{"discovery", newContact(hostOf(d.URL), time.Since(started), count(n, "upstream"), err)})
+		for _, id := range leftOut {
+			r.warn("left_out", "discovered upstream %q is left out, as it shares a static upstream's endpoint", id)
+		}
+		complete = err == nil
+	}
+	probes, err := s.probe(ctx, timeout)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range probes {
+		r.Upstreams = append(r.Upstreams, s.judge(p))
+	}
+	r.advise(s.cfg, probes, complete)
+	checking.Wait()
+	r.Services = append(r.Services, services...)
+	r.OK = r.failures() == 0
+	return r, context.Cause(ctx)
+}
+
+// probe reads every upstream's lists, as the caller of --token where that matters.
+func (s *standIn) probe(ctx context.Context, timeout time.Duration) ([]*router.Probe, error) {
+	if s.token == "" {
+		return s.Probe(ctx, nil, timeout)
+	}
+	who, err := s.Identify(ctx, router.Persona{Token: s.token})
+	if err != nil {
+		return nil, fmt.Errorf("--token: %w", err)
+	}
+	return s.Probe(ctx, who, timeout)
+}
+
+// listed reports whether a probe has the lists that a caller would get.
+func listed(p *router.Probe) bool { return p.Err == nil && !p.Anonymous }
+
+func (s *standIn) judge(p *router.Probe) replica {
+	p.Err = cmp.Or(s.unusable[p.Upstream.ID], p.Err)
+	detail, err := "", p.Err
+	if p.Anonymous && (err == nil || wire.AsError(err).Reason == upstream.ReasonUnauthorized) {
+		advice := "give --token to read its lists"
+		if s.token != "" {
+			advice = "the caller of --token may not use it, so it was not sent that token"
+		}
+		detail, err = fmt.Sprintf("it takes each caller's own identity (%s); %s", p.Upstream.Auth.Strategy, advice), nil
+	}
+	r := replica{ID: p.Upstream.ID, contact: newContact(p.Address, p.Latency, detail, err), Discovered: p.Discovered, Revision: p.Revision}
+	if listed(p) {
+		r.Counts = map[string]int{}
+		for kind, list := range p.Lists {
+			r.Counts[catalog.Kind(kind).String()] = len(list.Items)
+		}
+	}
+	return r
+}
+
+func (r *report) failures() int {
+	return len(slices.DeleteFunc(slices.Clone(r.Upstreams), func(u replica) bool { return u.OK })) +
+		len(slices.DeleteFunc(slices.Clone(r.Services), func(s service) bool { return s.OK }))
+}
+
+func (c contact) cells() (reachable, latency string) {
+	if !c.OK {
+		return "NO", "-"
+	}
+	return "yes", fmt.Sprintf("%.1f ms", c.LatencyMs)
+}
+
+func (r *report) write(p *page) {
+	p.row("UPSTREAM", "ADDRESS", "REACHABLE", "REVISION", "TOOLS", "PROMPTS", "RESOURCES", "TEMPLATES", "LATENCY")
+	for _, u := range r.Upstreams {
+		reachable, latency := u.cells()
+		cells := []string{u.ID, u.Address, reachable, cmp.Or(u.Revision, "-"), "-", "-", "-", "-", latency}
+		if u.Counts != nil {
+			for i, kind := range catalog.Kinds {
+				cells[4+i] = strconv.Itoa(u.Counts[kind.String()])
+			}
+		}
+		p.row(cells...)
+	}
+	gap := sync.OnceFunc(func() { p.row() })
+	for _, u := range r.Upstreams {
+		if u.Detail != "" {
+			gap()
+			p.line("%s at %s: %s", u.ID, u.Address, u.Detail)
+		}
+	}
+	if len(r.Services) > 0 {
+		p.row()
+		p.row("SERVICE", "ADDRESS", "REACHABLE", "LATENCY", "DETAIL")
+	}
+	for _, s := range r.Services {
+		reachable, latency := s.cells()
+		p.row(s.Kind, cmp.Or(s.Address, "-"), reachable, latency, s.Detail)
+	}
+	r.writeWarnings(p)
+	verdict := "Everything is reachable"
+	if n := r.failures(); n > 0 {
+		verdict = fmt.Sprintf("%d of %d cannot be used", n, len(r.Upstreams)+len(r.Services))
+	}
+	p.heading("%s; %s.", verdict, count(len(r.Warnings), "warning"))
+}

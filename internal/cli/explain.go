@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+func newExplain(h Host) *cobra.Command {
+	var flags gatewayFlags
+	var q router.Question
+	c := &cobra.Command{
+		Use:   "explain [flags] NAME",
+		Short: "Say whether a caller may use a tool, prompt or resource, and why",
+		Long: `Says whether a caller may use a tool, prompt or resource, and why. NAME is written as a client writes it.
+
+The exit code is 0 if it is allowed, 1 if it is denied, and 2 if there is no answer.`,
+		Example: `  fold explain --config fold.json --sub ada --group eng github__create_issue
+  fold explain --config fold.json --token - file:///etc/hosts < token.txt`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(c *cobra.Command, args []string) error {
+			q.Name = args[0]
+			e, err := explain(c.Context(), h, &flags, q)
+			if err == nil {
+				err = show(flags.output, h.Stdout, e, writeExplanation)
+			}
+			if err != nil {
+				// Scripts must not take a failure for a denial.
+				_, _ = fmt.Fprintln(h.Stderr, "fold:", err)
+				return command.Exit(2)
+			} else if e.Decision != audit.Allow {
+				return command.Exit(1)
+			}
+			return nil
+		},
+	}
+	flags.declare(c, "the caller's `JWT`, which is verified")
+	c.Flags().StringVar(&q.Subject, "sub", "", "the caller's `subject`, in place of a token")
+	c.Flags().StringArrayVar(&q.Groups, "group", nil, "a `group` of the caller (repeatable)")
+	c.Flags().StringArrayVar(&q.Claims, "claim", nil, "a claim of the caller, as `NAME=VALUE` (repeatable); a value that is not JSON is a string")
+	c.Flags().StringVar(&q.Issuer, "issuer", "", "the caller's `issuer`, if several are trusted")
+	c.Flags().StringVar(&q.Method, "method", "", "the `method` (default: resources/read for a URI, else tools/call)")
+	methods := cobra.FixedCompletions([]string{wire.CallTool, wire.GetPrompt, wire.ReadResource}, cobra.ShellCompDirectiveNoFileComp)
+	_ = c.RegisterFlagCompletionFunc("method", methods) // it fails only for an unknown flag
+	return c
+}
+
+func explain(ctx context.Context, h Host, flags *gatewayFlags, q router.Question) (*router.Explanation, error) {
+	s, err := flags.open(h)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	var undiscovered error
+	if s.cfg.Discovery != nil {
+		_, _, undiscovered = s.discover(ctx, flags.timeout)
+	}
+	ctx, cancel := context.WithTimeout(ctx, flags.timeout)
+	defer cancel()
+	q.Token = s.token
+	e, err := s.Explain(ctx, q)
+	_, _, qualified := catalog.Unqualify(q.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case ctx.Err() != nil:
+		return nil, errTimeout
+	case undiscovered != nil && (e.Reason == "unknown_namespace" || e.Method == wire.ReadResource && !qualified):
+		return nil, fmt.Errorf("the answer depends on discovery, which failed: %w", undiscovered)
+	case s.emaError != nil && e.Reason == "untrusted_issuer":
+		return nil, errors.Join(errors.New("the token may be one of the gateway's own, which cannot be verified here"), s.emaError)
+	}
+	return e, nil
+}
+
+func writeExplanation(e *router.Explanation, p *page) {
+	p.line("%s: %s", strings.ToUpper(e.Decision), e.Summary)
+	p.row()
+	for _, fact := range [][2]string{
+		{"request", e.Method + " " + e.Name}, {"upstream", e.Upstream}, {"known there as", e.BareName},
+		{"caller", e.Principal}, {"issuer", e.Issuer}, {"groups", strings.Join(e.Groups, ", ")},
+		{"tenant", e.Tenant}, {"rule", e.RuleID}, {"reason", e.Reason},
+	} {
+		if fact[1] != "" {
+			p.row("  "+fact[0], fact[1])
+		} else if fact[0] == "tenant" && e.Principal != "" {
+			p.row("  tenant", "(none)")
+		}
+	}
+	if len(e.Nearest) > 0 {
+		p.heading("Nearest rules:")
+	}
+	for _, near := range e.Nearest {
+		p.line("  %s", near.RuleID)
+		for _, miss := range near.Missed {
+			p.row("    "+miss.Condition, fmt.Sprintf("wants %s; got %s", miss.Wants, miss.Got))
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package importer
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A doubt counts for a secret: a needless variable is a nuisance, and a leak is not.
+var (
+	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|pwd|auth|credential|bearer|cookie|session|signature|private|dsn|conn|header|license|(^|[^a-z])(pat|pw|pin|jwt|sig)($|[^a-z])`)
+	// settingName is the name of something that is no secret, unless its value looks like one.
+	settingName = regexp.MustCompile(`(?i)(^|_)(level|mode|env|host|hostname|port|region|debug|transport|timeout|format|lang|locale|tz|profile|model|version|toolsets|dir|path|root|file)$`)
+	plainValue  = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|\d{0,5})$|^(~?/|\.\.?[/\\]|[A-Za-z]:[/\\]|https?://)`)
+
+	userInfo    = regexp.MustCompile(`://[^/\s]+@|[^\s:/@]+:[^\s@]+@`)
+	assignment  = regexp.MustCompile(`([\w.-]+)["']?\s*(?:=|:\s*[^/\\\s])`)
+	flagInText  = regexp.MustCompile(`(?:^|\s)(--?[\w-]+)\s+\S`)
+	knownToken  = regexp.MustCompile(`\b(sk|pk|rk|xox[a-z]|gh[opsur]|github_pat|glpat|hf|ntn|sbp|tvly|figd)[-_][\w-]{6}|\b(AKIA|AIza|eyJ)\w{8}|(?i:\b(bearer|basic) \S)|-----BEGIN|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-`)
+	longRun     = regexp.MustCompile(`[A-Za-z0-9+]{16,}`)
+	imageDigest = regexp.MustCompile(`@sha256:[0-9a-f]{64}$`)
+	// labelledPlaceholder takes in "token=" or "Authorization: Bearer " before a placeholder.
+	labelledPlaceholder = regexp.MustCompile(`(?:[\w.-]+["']?\s*[=:]\s*["']?)?(?i:(?:bearer|basic) )?\$\{[^{}]*\}`)
+	secretFlag          = regexp.MustCompile(`^-[pkHuat]$`)
+)
+
+// looksSecret judges text by itself.
+func looksSecret(text string) bool {
+	text = imageDigest.ReplaceAllString(text, "")
+	named := func(match []string) bool { return secretName.MatchString(match[1]) }
+	return userInfo.MatchString(text) || knownToken.MatchString(text) ||
+		slices.ContainsFunc(assignment.FindAllStringSubmatch(text, -1), named) ||
+		slices.ContainsFunc(flagInText.FindAllStringSubmatch(text, -1), named) ||
+		slices.ContainsFunc(longRun.FindAllString(text, -1), looksRandom)
+}
+
+// looksRandom tells a long run of letters and digits from a long word.
+func looksRandom(run string) bool {
+	capitals := len(run) - len(strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return -1
+		}
+		return r
+	}, run))
+	return strings.ContainsAny(run, "0123456789") || capitals > len(run)/4
+}
+
+// secretSetting judges an environment variable, which is a secret unless it is plainly not.
+func secretSetting(name, value string) bool {
+	if value == "" || value == "true" || value == "false" {
+		return false
+	}
+	return secretName.MatchString(name) || looksSecret(value) || !plainValue.MatchString(value) && !settingName.MatchString(name)
+}
+
+// secretArgument judges one of a command's arguments by itself and by the one before it.
+func secretArgument(before, argument string) bool {
+	if name, value, ok := strings.Cut(argument, "="); ok && (before == "-e" || before == "--env") {
+		return secretSetting(name, value)
+	}
+	isValue := strings.HasPrefix(before, "-") && !strings.Contains(before, "=") && !strings.HasPrefix(argument, "--")
+	return looksSecret(argument) || isValue && (secretName.MatchString(before) || secretFlag.MatchString(before) && !plainValue.MatchString(argument) && !strings.HasPrefix(argument, "-"))
+}

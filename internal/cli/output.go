@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+)
+
+// An output prints a command's result, for people or for scripts.
+type output struct{ json bool }
+
+func (o *output) declare(c *cobra.Command) {
+	c.Flags().BoolVar(&o.json, "json", false, "print JSON")
+}
+
+func show[T any](o output, w io.Writer, result T, text func(T, *page)) error {
+	var b bytes.Buffer
+	if o.json {
+		if err := json.MarshalWrite(&b, result, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)); err != nil {
+			return err
+		}
+		b.WriteByte('\n')
+	} else {
+		p := &page{tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)}
+		text(result, p)
+		_ = p.w.Flush() // a buffer takes everything
+	}
+	_, err := b.WriteTo(w)
+	return err
+}
+
+// A page lays out text. Nothing that it is given can steer a terminal or begin a line.
+type page struct{ w *tabwriter.Writer }
+
+// row aligns its cells with those of the rows next to it.
+func (p *page) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = printable(cell)
+	}
+	_, _ = io.WriteString(p.w, strings.TrimRight(strings.Join(cells, "\t"), "\t")+"\n")
+}
+
+func (p *page) line(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
+
+// heading begins a section, after an empty line.
+func (p *page) heading(format string, args ...any) {
+	p.row()
+	p.line(format, args...)
+}
+
+func printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/discovery"
+	"github.com/foldmcp/fold/internal/ema"
+	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/telemetry"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// gatewayFlags are the flags of every command that works from a configuration.
+type gatewayFlags struct {
+	output
+	path, token string
+	timeout     time.Duration
+}
+
+func (f *gatewayFlags) declare(c *cobra.Command, tokenUse string) {
+	c.Flags().StringVar(&f.path, "config", "", "the configuration `file` (default: $FOLD_CONFIG)")
+	c.Flags().StringVar(&f.token, "token", "", tokenUse+"; - reads it from standard input")
+	c.Flags().DurationVar(&f.timeout, "timeout", 10*time.Second, "how long to wait for each server")
+	f.output.declare(c)
+	_ = c.MarkFlagFilename("config", "json", "jsonc") // it fails only for an unknown flag
+}
+
+// A standIn is the gateway's own router, without what would leave a trace or
+// get in the way of a running gateway: no port, state directory, Redis, audit or spans.
+type standIn struct {
+	*router.Router
+	cfg    *config.Config // with defaults
+	lookup func(string) (string, bool)
+	token  string
+
+	unusable map[string]error // by id, the upstreams whose secrets are not here
+	emaError error            // why tokens of fold's own cannot be verified
+}
+
+// open connects to nothing. Missing secrets do not stop it, as commands often run where they are absent.
+func (f *gatewayFlags) open(h Host) (*standIn, error) {
+	if f.timeout <= 0 {
+		return nil, command.Usagef("--timeout must be above zero")
+	}
+	cfg, err := h.Load(f.path)
+	if err != nil {
+		return nil, err
+	}
+	s := &standIn{cfg: cfg.WithDefaults(), lookup: h.LookupEnv, token: f.token, unusable: map[string]error{}}
+	if f.token == "-" {
+		text, err := io.ReadAll(io.LimitReader(h.Stdin, 2*authn.MaxTokenBytes))
+		if s.token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); err != nil || s.token == "" {
+			return nil, errors.Join(errors.New("standard input has no token"), err)
+		}
+	}
+	s.Router = router.New(router.Options{
+		Server: s.cfg.Server, Routing: s.cfg.Routing, Auth: s.authenticator(), Store: state.NewMemory(),
+		Metrics: telemetry.NewMetrics(), Lookup: s.lookup, Log: quiet,
+	})
+	if err := s.apply(nil); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *standIn) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	s.Close(ctx)
+}
+
+func (s *standIn) authenticator() *authn.Authenticator {
+	if !s.cfg.Auth.Required() {
+		return nil
+	}
+	var own *authn.OwnIssuer
+	if s.cfg.Auth.EMA != nil {
+		var server *ema.Server
+		if server, s.emaError = ema.New(s.cfg.Auth, s.lookup, ema.Deps{}, quiet); s.emaError == nil {
+			own = server.Issuer()
+		}
+	}
+	return authn.New(s.cfg.Auth, own, quiet)
+}
+
+func (s *standIn) apply(discovered []config.Upstream) error {
+	cfg := *s.cfg
+	cfg.Upstreams = s.disarm(cfg.Upstreams)
+	return s.Apply(&cfg, s.disarm(discovered))
+}
+
+// disarm takes out health checks, and credentials whose secrets are missing.
+func (s *standIn) disarm(entries []config.Upstream) (disarmed []config.Upstream) {
+	for _, u := range entries {
+		alone := config.Config{Upstreams: []config.Upstream{u}}
+		if missing := alone.MissingSecrets(s.lookup); missing != nil {
+			s.unusable[u.ID], u.Auth = fmt.Errorf("the environment lacks %s", strings.Join(missing, ", ")), config.UpstreamAuth{}
+		}
+		u.HealthCheck = nil
+		disarmed = append(disarmed, u)
+	}
+	return disarmed
+}
+
+// discover reads the discovery document once, and puts its upstreams in force.
+func (s *standIn) discover(ctx context.Context, timeout time.Duration) (admitted int, leftOut []string, err error) {
+	poller, err := discovery.New(*s.cfg.Discovery, discovery.Options{Lookup: s.lookup, Apply: func(entries []config.Upstream) error {
+		fitting, left, err := s.cfg.Compose(entries)
+		if err != nil {
+			return err
+		}
+		admitted, leftOut = len(fitting), left
+		return s.apply(fitting)
+	}})
+	if err != nil {
+		return 0, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var status discovery.Status
+	read := make(chan struct{})
+	go func() {
+		defer close(read)
+		select {
+		case <-poller.Synced():
+			status = poller.Status()
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	poller.Run(ctx)
+	switch <-read; status.Outcome {
+	case discovery.Applied, discovery.Unchanged:
+		return admitted, leftOut, nil
+	case discovery.Rejected:
+		return 0, nil, fmt.Errorf("the document is rejected: %s", status.Reason)
+	case discovery.Failed:
+		return 0, nil, errors.New(status.Reason)
+	}
+	return 0, nil, errTimeout
+}
+
+var errTimeout = errors.New("no answer within --timeout")

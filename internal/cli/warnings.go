@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/policy"
+	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// Model APIs set these bounds on a function's name, and clients pass them on.
+const maxNameLength = 64
+
+var oddCharacter = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+type warning struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+}
+
+func (r *report) warn(kind, format string, args ...any) {
+	r.Warnings = append(r.Warnings, warning{kind, fmt.Sprintf(format, args...)})
+}
+
+// advise warns of what works, but not as was meant. Unless complete, there may be more upstreams than were probed.
+func (r *report) advise(cfg *config.Config, probes []*router.Probe, complete bool) {
+	var offers []policy.Offer
+	var speakers []*router.Probe // one replica for each upstream that answered
+	for _, p := range probes {
+		id := p.Upstream.ID
+		if len(offers) == 0 || offers[len(offers)-1].Server != id {
+			offers = append(offers, policy.Offer{Server: id, Unknown: true})
+		}
+		if offer := &offers[len(offers)-1]; listed(p) && offer.Unknown {
+			offer.Unknown, offer.Uses, speakers = false, usesOf(p), append(speakers, p)
+		}
+	}
+	r.adviseOnNames(speakers)
+	r.adviseOnPages(speakers, cfg.Routing.PageSize)
+	r.adviseOnURIs(speakers)
+	if complete {
+		for _, idle := range policy.Unmatched(cfg.Policy, offers) {
+			r.warn("idle_rule", "rule %q: %s", idle.RuleID, idle.What)
+		}
+	}
+	r.adviseOnIssuers(cfg)
+}
+
+func usesOf(p *router.Probe) (uses []policy.Use) {
+	for _, kind := range catalog.Kinds {
+		for _, item := range p.Lists[kind].Items {
+			uses = append(uses, policy.Use{Server: p.Upstream.ID, Method: kind.Invoke(), Name: item.Name, Template: kind == catalog.Templates})
+		}
+	}
+	return uses
+}
+
+func (r *report) adviseOnNames(probes []*router.Probe) {
+	for _, p := range probes {
+		for _, item := range p.Lists[catalog.Tools].Items {
+			name := p.Namespace.Public(item.Name)
+			if n := utf8.RuneCountInString(name); n > maxNameLength {
+				r.warn("long_name", "tool %.200q has %d characters, and some clients refuse more than %d", name, n, maxNameLength)
+			}
+			if odd := oddCharacter.FindString(name); odd != "" {
+				r.warn("odd_name", "tool %.200q has the character %q, which some clients refuse", name, odd)
+			}
+		}
+	}
+}
+
+func (r *report) adviseOnPages(probes []*router.Probe, pageSize int) {
+	for _, kind := range catalog.Kinds {
+		total := 0
+		for _, p := range probes {
+			total += len(p.Lists[kind].Items)
+		}
+		if pageSize > 0 && total > pageSize {
+			r.warn("long_list", "%d %s take more than one page of %d (routing.pageSize), and some clients read only the first", total, kind, pageSize)
+		}
+	}
+}
+
+func (r *report) adviseOnURIs(probes []*router.Probe) {
+	for _, kind := range []catalog.Kind{catalog.Resources, catalog.Templates} {
+		forms := map[string][]string{}
+		for _, p := range probes {
+			for _, item := range p.Lists[kind].Items {
+				if !catalog.AlwaysQualified(item.Name) {
+					forms[item.Name] = append(forms[item.Name], fmt.Sprintf("%.250q", p.Namespace.Qualify(item.Name)))
+				}
+			}
+		}
+		for _, uri := range slices.Sorted(maps.Keys(forms)) {
+			if len(forms[uri]) > 1 {
+				r.warn("colliding_uri", "several upstreams have %.200q, so clients that see more than one must use %s", uri, strings.Join(forms[uri], " or "))
+			}
+		}
+	}
+}
+
+func (r *report) adviseOnIssuers(cfg *config.Config) {
+	if cfg.Policy == nil {
+		return
+	}
+	trusted := issuersOf(cfg.Auth)
+	for _, rule := range cfg.Policy.Rules {
+		if s := rule.Subjects; s != nil && s.Issuers != nil && !slices.ContainsFunc(trusted, func(i config.Issuer) bool { return slices.Contains(s.Issuers, i.Issuer) }) {
+			r.warn("idle_rule", "rule %q: none of its issuers is trusted, so it matches no caller", rule.ID)
+		}
+	}
+}
+
+// writeWarnings keeps a flood of one kind from hiding the others.
+func (r *report) writeWarnings(p *page) {
+	const mostOfAKind = 10
+	if len(r.Warnings) > 0 {
+		p.heading("Warnings:")
+	}
+	seen, hidden := map[string]int{}, 0
+	for _, w := range r.Warnings {
+		if seen[w.Kind]++; seen[w.Kind] > mostOfAKind {
+			hidden++
+		} else {
+			p.line("  %s", w.Message)
+		}
+	}
+	if hidden > 0 {
+		p.line("  and %d more like these, which --json lists", hidden)
+	}
+}
