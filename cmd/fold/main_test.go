@@ -62,9 +62,9 @@ func verb(run func(*script, []string)) func(*testscript.TestScript, bool, []stri
 func setup(env *testscript.Env) error {
 	over, end := context.WithCancel(context.Background())
 	server := mcp.NewServer(&mcp.Implementation{Name: "upstream"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "hold"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+	mcp.AddTool(server, &mcp.Tool{Name: "hold"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
 		err := os.WriteFile(filepath.Join(env.WorkDir, "held"), []byte("yes"), 0o600)
-		for ; over.Err() == nil; time.Sleep(5 * time.Millisecond) {
+		for ; over.Err() == nil && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 			if _, absent := os.Stat(filepath.Join(env.WorkDir, "released")); absent == nil {
 				break
 			}
