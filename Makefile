@@ -1,4 +1,5 @@
-# build and test need only Go. The other targets install what they need into .tools/.
+# build, test and chart-schema need only Go, and images only Docker.
+# The other targets install what they need into .tools/.
 #
 #   RACE=1       turns on the race detector, which needs a C compiler
 #   RUN=PATTERN  runs only the tests that match
@@ -7,7 +8,7 @@ TOOLS := $(CURDIR)/.tools
 WITH_TOOLS = FOLD_TOOLS="$(TOOLS)" PATH="$(TOOLS)/env/bin:$(TOOLS)/node_modules/.bin:$(TOOLS)/bin:$$PATH"
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race) $(if $(value RUN),-run '$(value RUN)')
 
-.PHONY: build test test-real lint tools
+.PHONY: build test test-real lint tools images chart-schema release-check
 
 build:
 	go build -o bin/ ./cmd/...
@@ -25,3 +26,14 @@ lint: tools
 
 tools:
 	@e2e/tools/install.sh
+
+images:
+	for image in fold fold-stdio fold-discovery; do docker build --target $$image --tag $$image:dev . || exit; done
+
+# Copies the gateway's config schema into the chart's values schema.
+chart-schema:
+	go test ./e2e/ship -run ValuesSchema -update
+
+# Builds the archives and images from the last commit, and uses them. It takes minutes, so CI leaves it out.
+release-check: tools
+	$(WITH_TOOLS) go test -tags release -count=1 -timeout 60m $(TEST_FLAGS) ./e2e/ship

@@ -6,7 +6,7 @@ set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 tools=$(cd "$here/../.." && pwd)/.tools
 apt=$tools/apt
-conda_packages="nodejs=22 mcp=1.28 golangci-lint=2.12 redis-server kubernetes-server etcd kubernetes-client"
+conda_packages="nodejs=22 mcp=1.28 golangci-lint=2.12 redis-server kubernetes-server etcd kubernetes-client kubernetes-helm goreleaser"
 conformance_server=github.com/modelcontextprotocol/go-sdk/conformance/everything-server@v1.8.0
 
 # step NAME INPUT RESULT runs install_NAME, unless RESULT was installed from the same INPUT.

@@ -1,0 +1,82 @@
+{{/* Short enough for the longest suffix, and for a StatefulSet's revision label. */}}
+{{- define "fold.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-fold" .Release.Name) (contains "fold" .Release.Name) -}}
+{{- $name = default $name .Values.fullnameOverride -}}
+{{- if gt (len $name) 46 -}}
+{{- $name = printf "%s-%s" (trunc 37 $name) (sha256sum $name | trunc 8) -}}
+{{- end -}}
+{{- replace "." "-" $name -}}
+{{- end -}}
+
+{{- define "fold.selector" -}}
+app.kubernetes.io/name: fold
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* Takes the root, a suffix for the name, and optionally labels and annotations. */}}
+{{- define "fold.metadata" -}}
+{{- $root := .root -}}
+name: {{ printf "%s%s" (include "fold.name" $root) (default "" .suffix) | quote }}
+namespace: {{ default $root.Release.Namespace .namespace | quote }}
+labels:
+  {{- include "fold.selector" $root | nindent 2 }}
+  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+  {{- with .labels }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- with .annotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end -}}
+
+{{- define "fold.serviceAccount" -}}
+{{- $account := .Values.serviceAccount -}}
+{{- if $account.create -}}
+{{- default (include "fold.name" .) $account.name -}}
+{{- else -}}
+{{- required "serviceAccount.name is required when serviceAccount.create is false" $account.name -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "fold.image" -}}
+image: {{ printf "%s:%s" .repository .tag | quote }}
+imagePullPolicy: {{ default (ternary "IfNotPresent" "Never" (contains "/" .repository)) .pullPolicy }}
+{{- end -}}
+
+{{/* Turns a map of secret references into a container's env entries. */}}
+{{- define "fold.secrets" -}}
+{{- range $variable, $ref := . }}
+- {{ dict "name" $variable "valueFrom" (dict "secretKeyRef" $ref) | toJson }}
+{{- end }}
+{{- end -}}
+
+{{/* The next two are empty for no. */}}
+{{- define "fold.many" -}}
+{{- if gt (int (ternary .Values.autoscaling.maxReplicas .Values.replicas .Values.autoscaling.enabled)) 1 }}yes{{ end -}}
+{{- end -}}
+
+{{- define "fold.persistent" -}}
+{{- $config := include "fold.config" . | fromJson -}}
+{{- $needed := false -}}
+{{- if not .Values.redis.urlSecret.name -}}
+{{- range concat $config.upstreams (default list $config.tenants) (list $config.server) -}}
+{{- $needed = or $needed .budget -}}
+{{- end -}}
+{{- $needed = or $needed (dig "auth" "ema" false $config) -}}
+{{- end -}}
+{{- range dig "audit" "sinks" list $config -}}
+{{- $needed = or $needed (eq .type "webhook") (hasPrefix "/var/lib/fold/" (default "" .path)) -}}
+{{- end -}}
+{{- $choice := toString .Values.state.persistent -}}
+{{- if or (eq $choice "true") (and (eq $choice "auto") (or $needed .Values.state.existingClaim)) }}yes{{ end -}}
+{{- end -}}
+
+{{- define "fold.claim" -}}
+accessModes: [ReadWriteOnce]
+resources:
+  requests:
+    storage: {{ .Values.state.size | quote }}
+{{- with .Values.state.storageClass }}
+storageClassName: {{ . | quote }}
+{{- end }}
+{{- end -}}
