@@ -1,0 +1,184 @@
+package relay
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"github.com/foldmcp/fold/e2e/internal/rig"
+	"github.com/foldmcp/fold/internal/authtest"
+)
+
+const (
+	tasksExtension = `{"extensions":{"` + rig.MetaPrefix + `tasks":{}}}`
+	relatedTask    = rig.MetaPrefix + "related-task"
+)
+
+// taskServer numbers its tasks from 1, and says "NAME ID" in their status messages.
+func taskServer(t *testing.T, era rig.Revision, name string) *rig.Upstream {
+	var count atomic.Int32
+	task := func(id, status string) rig.JSON {
+		return rig.JSON(fmt.Sprintf(`{"taskId":%q,"status":%q,"statusMessage":"%s %[1]s","createdAt":"2026-01-01T00:00:00Z","lastUpdatedAt":"2026-01-01T00:00:00Z",%[4]q:60000}`,
+			id, status, name, rig.Pick(era, "ttl", "ttlMs")))
+	}
+	return rig.Script{
+		Revision:     era,
+		Capabilities: rig.Pick[rig.JSON](era, `{"tasks":{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}}`, tasksExtension).With(`"tools":{}`),
+		On: rig.Handlers{
+			"tools/call": func(x *rig.Exchange) {
+				created := task(strconv.Itoa(int(count.Add(1))), "working")
+				x.Result(rig.Pick(era, `{"task":`+created+"}", created.With(`"resultType":"task"`)))
+			},
+			"tasks/get":    func(x *rig.Exchange) { x.Result(task(x.Params.Text("taskId"), "working")) },
+			"tasks/cancel": func(x *rig.Exchange) { x.Result(rig.Pick(era, task(x.Params.Text("taskId"), "cancelled"), "{}")) },
+			"tasks/update": rig.Returns("{}"),
+			"tasks/result": func(x *rig.Exchange) {
+				x.Result(rig.TextResult(name).With(`"_meta":{"` + relatedTask + `":{"taskId":` + x.Params.Get("taskId") + "}}"))
+			},
+			"tasks/list": func(x *rig.Exchange) {
+				n, _ := strconv.Atoi(x.Params.Text("cursor"))
+				page := `{"tasks":[` + task(strconv.Itoa(n+1), "working") + "]}"
+				if n+1 < int(count.Load()) {
+					page = page.With(`"nextCursor":` + rig.Quote(strconv.Itoa(n+1)))
+				}
+				x.Result(page)
+			},
+		},
+	}.Start(t)
+}
+
+func taskClient(t *testing.T, url string, era rig.Revision, token string) *rig.Client {
+	return rig.ClientOptions{Token: token, Capabilities: rig.Pick[rig.JSON](era, "{}", tasksExtension)}.Connect(t, url, era)
+}
+
+// startTask returns the params that name the new task.
+func startTask(t *testing.T, c *rig.Client, tool string) rig.JSON {
+	t.Helper()
+	result := c.Call("tools/call", (`{"name":` + rig.Quote(tool) + "}").With(rig.Pick[rig.JSON](c.Revision, `"task":{}`, ""))).Result()
+	return `{"taskId":` + rig.Pick(c.Revision, result.Get("task"), result).Get("taskId") + "}"
+}
+
+func unknownTask(era rig.Revision) int { return rig.Pick(era, -32002, -32602) }
+
+func TestTasksWithEqualIDsGoToTheirOwners(t *testing.T) {
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		upstreams := map[string]*rig.Upstream{"a": taskServer(t, era, "a"), "b": taskServer(t, era, "b")}
+		c := taskClient(t, federation(t, "", upstreams["a"], upstreams["b"]).URL, era, "")
+		tasks := map[string]rig.JSON{"a": startTask(t, c, "a__echo"), "b": startTask(t, c, "b__echo")}
+		for name, task := range tasks {
+			got := c.Call("tasks/get", task).Result()
+			equal(t, "owner", got.Text("statusMessage"), name+" 1")
+			equal(t, "id", got.Get("taskId"), task.Get("taskId"))
+			if era == rig.Session {
+				result := c.Call("tasks/result", task)
+				equal(t, "result", result.Text(), name)
+				equal(t, "related task", result.Result().Get("_meta", relatedTask), task)
+			} else {
+				c.Call("tasks/update", task.With(`"inputResponses":{}`)).Result()
+				equal(t, "Mcp-Name", upstreams[name].Await("tasks/update", 1).R.Header.Get("Mcp-Name"), "1")
+			}
+			c.Call("tasks/cancel", task).Result()
+			equal(t, "cancelled", upstreams[name].Await("tasks/cancel", 1).Params.Text("taskId"), "1")
+		}
+	})
+}
+
+func TestUnknownTaskAndSomeoneElsesLookAlike(t *testing.T) {
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		issuer, up := authtest.New(t), taskServer(t, era, "a")
+		g := federation(t, authSection(issuer), up)
+		task := startTask(t, taskClient(t, g.URL, era, issuer.Token("ada", nil)), "a__echo")
+		bob := taskClient(t, g.URL, era, issuer.Token("bob", nil))
+		for _, method := range []string{"tasks/get", "tasks/cancel", rig.Pick(era, "tasks/result", "tasks/update")} {
+			taken := bob.Call(method, task).WantStatus(http.StatusOK).WantError(unknownTask(era))
+			unknown := bob.Call(method, `{"taskId":"1"}`).WantError(unknownTask(era))
+			equal(t, "message", taken.Text("message"), unknown.Text("message"))
+			equal(t, "data.uri", taken.Get("data", "uri"), "")
+			equal(t, "requests upstream", len(up.Received(method)), 0)
+		}
+		again := taskClient(t, g.URL, era, issuer.Token("ada", nil))
+		equal(t, "its owner's new client", again.Call("tasks/get", task).Result().Text("statusMessage"), "a 1")
+	})
+}
+
+func TestTaskListIsMergedPagedAndTheSessionsOwn(t *testing.T) {
+	t.Parallel()
+	g := federation(t, `"routing":{"pageSize":2}`, taskServer(t, rig.Session, "a"), taskServer(t, rig.Session, "b"))
+	c, other := taskClient(t, g.URL, rig.Session, ""), taskClient(t, g.URL, rig.Session, "")
+	theirs := startTask(t, other, "a__echo")
+	var want []string
+	for _, tool := range []string{"a__echo", "b__echo", "a__echo", "b__echo", "a__echo"} {
+		want = append(want, startTask(t, c, tool).Text("taskId"))
+	}
+	listed := pages(t, c, "tasks/list", "tasks", "taskId")
+	equal(t, "pages", len(listed), 3)
+	equal(t, "ids", slices.Sorted(slices.Values(slices.Concat(listed...))), slices.Sorted(slices.Values(want)))
+	equal(t, "the other session's", pages(t, other, "tasks/list", "tasks", "taskId"), [][]string{{theirs.Text("taskId")}})
+	c.Call("tasks/get", theirs).WantError(-32002)
+}
+
+func TestTaskNotificationsCarryThePublicID(t *testing.T) {
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		up := taskServer(t, era, "a")
+		c := taskClient(t, federation(t, "", up).URL, era, "")
+		task := startTask(t, c, "a__echo").Get("taskId")
+		updates, method := c.Listen(`{"taskIds":[`+task+"]}"), rig.Pick(era, "notifications/tasks/status", "notifications/tasks")
+		streamOf(t, up, up.Await("tools/call", 1).Session)
+		up.Broadcast(method, `{"taskId":"1","status":"completed"}`)
+		equal(t, "id", updates.Until(method).Get("params", "taskId"), task)
+	})
+}
+
+func TestTasksAreNotOfferedAcrossEras(t *testing.T) {
+	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
+		up := taskServer(t, upstream, "a")
+		for _, g := range []*rig.Gateway{passthrough(t, up.URL), federation(t, "", up)} {
+			c := taskClient(t, g.URL, client, "")
+			toolNames(t, c)
+			can := taskClient(t, g.URL, client, "").Greeting.Get("capabilities")
+			if client == rig.Stateless {
+				can = c.Call("server/discover", "").Result().Get("capabilities")
+			}
+			equal(t, "core tasks", can.Get("tasks") != "", client == upstream && client == rig.Session)
+			equal(t, "the extension", can.Get("extensions", rig.MetaPrefix+"tasks") != "", client == upstream && client == rig.Stateless)
+		}
+	})
+}
+
+func TestTasksSurviveARestartWithAStateDirectory(t *testing.T) {
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		g := rig.Options{StateDir: t.TempDir() + "/state"}.Start(t, `{"upstreams":[{"id":"a","url":%q}]}`, taskServer(t, era, "a").URL)
+		c := taskClient(t, g.URL, era, "")
+		task := startTask(t, c, "echo")
+		g.Restart()
+		equal(t, "task", c.Call("tasks/get", task).Result().Text("statusMessage"), "a 1")
+	})
+}
+
+func TestTaskOfALostSessionIsUnknownEvenIfItsIDIsUsedAgain(t *testing.T) {
+	t.Parallel()
+	up := taskServer(t, rig.Session, "a")
+	c := taskClient(t, passthrough(t, up.URL).URL, rig.Session, "")
+	task := startTask(t, c, "echo")
+	up.Forget()
+	startTask(t, c, "echo")
+	c.Call("tasks/get", task).WantError(-32002)
+}
+
+func TestTaskStaysWithItsReplica(t *testing.T) {
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		g := rig.Start(t, `{"upstreams":[{"id":"a","urls":[%q,%q]}]}`, taskServer(t, era, "one").URL, taskServer(t, era, "two").URL)
+		c := taskClient(t, g.URL, era, "")
+		owners := map[string]bool{}
+		for range 4 {
+			task := startTask(t, c, "echo")
+			owner := c.Call("tasks/get", task).Result().Text("statusMessage")
+			equal(t, "owner", c.Call("tasks/get", task).Result().Text("statusMessage"), owner)
+			owners[owner] = true
+		}
+		equal(t, "distinct tasks", len(owners), 4)
+	})
+}
