@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,8 +54,10 @@ const (
 	legacySSE
 )
 
-// errOtherDialect marks a refusal after which another dialect may work.
-var errOtherDialect = errors.New("not this dialect")
+// A wrongDialect is a refusal after which another dialect may work.
+type wrongDialect struct{ error }
+
+func (e wrongDialect) Unwrap() error { return e.error }
 
 // Open starts a session on the next replica that can be reached.
 func (u *Upstream) Open(ctx context.Context, hello Hello) (s *Session, err error) {
@@ -117,12 +120,11 @@ func (u *Upstream) connect(ctx context.Context, r *replica, hello Hello) (*Sessi
 			r.version.Store(new(s.Server.Version))
 			return s, nil
 		}
-		if first == nil || !errors.Is(err, errOtherDialect) {
+		if _, goOn := errors.AsType[wrongDialect](err); !goOn {
 			first = err
-		}
-		if !errors.Is(err, errOtherDialect) {
 			break
 		}
+		first = cmp.Or(first, err)
 	}
 	if line != nil {
 		line.close(true)
@@ -164,13 +166,13 @@ func (u *Upstream) attempt(ctx context.Context, r *replica, hello Hello, d diale
 	return s, nil
 }
 
-// otherDialect marks the outcome of a first request with errOtherDialect, if it is that kind of refusal.
+// otherDialect marks the outcome of a first request as a wrongDialect, if it is that kind of refusal.
 func (u *Upstream) otherDialect(err error, reply *wire.Message) error {
 	if reply != nil {
-		return u.fail(ReasonRefused, fmt.Sprintf("refused to connect: %.200q", reply.Failure().Text("message")), errOtherDialect)
+		return wrongDialect{u.fail(ReasonRefused, fmt.Sprintf("refused to connect: %.200q", reply.Failure().Text("message")), nil)}
 	}
 	if status, ok := errors.AsType[statusError](err); ok && !saysNothing(int(status)) || reason(err) == ReasonBadResponse {
-		return u.fail(ReasonRefused, "does not answer as an MCP server; check the path in its URL", errors.Join(errOtherDialect, errors.Unwrap(err)))
+		return wrongDialect{u.fail(ReasonRefused, "does not answer as an MCP server; check the path in its URL", errors.Unwrap(err))}
 	}
 	return err
 }
@@ -192,7 +194,7 @@ func (s *Session) discover(ctx context.Context) error {
 	case err != nil:
 		return err
 	case !slices.Contains(result.Open("supportedVersions").Strings(), wire.VersionStateless), result.Open("_meta").True(wire.MetaPrefersSessions):
-		return s.up.fail(ReasonRefused, "speaks no revision of MCP that fold does", errOtherDialect)
+		return wrongDialect{s.up.fail(ReasonRefused, "speaks no revision of MCP that fold does", nil)}
 	}
 	return nil
 }
@@ -206,7 +208,7 @@ func (s *Session) initialize(ctx context.Context) error {
 	}
 	version := result.Text("protocolVersion")
 	if !slices.Contains(wire.SessionVersions, version) {
-		return s.up.fail(ReasonRefused, fmt.Sprintf("speaks revision %.40q of MCP, which fold does not", version), errOtherDialect)
+		return wrongDialect{s.up.fail(ReasonRefused, fmt.Sprintf("speaks revision %.40q of MCP, which fold does not", version), nil)}
 	}
 	s.Server.Version = version
 	// Servers speak up as soon as they are initialized, and drop what no stream is there for.
@@ -215,7 +217,8 @@ func (s *Session) initialize(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, s.up.Config().Timeouts.RequestMs.Duration(), s.up.timeout("timeouts.requestMs"))
 	defer cancel()
-	return s.transport.send(ctx, wire.NewRequest(nil, wire.Initialized, nil))
+	// The Go SDK answers initialize even when it serves no revision that has it, and refuses only now.
+	return s.up.otherDialect(s.transport.send(ctx, wire.NewRequest(nil, wire.Initialized, nil)), nil)
 }
 
 func (h Hello) withDefaults() Hello {
