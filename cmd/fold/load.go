@@ -68,6 +68,16 @@ func (o *origin) load() (cfg *config.Config, text []byte, err error) {
 	return cfg, text, err
 }
 
+// loadFile is load for the subcommands, which take only --config and FOLD_CONFIG.
+func loadFile(path string) (*config.Config, error) {
+	o := origin{path: path}
+	if o.readEnvironment(); o.path == "" && o.inline == "" {
+		return nil, command.Usagef("no configuration; use --config or FOLD_CONFIG")
+	}
+	cfg, _, err := o.load()
+	return cfg, err
+}
+
 func describe(name string, err error) error {
 	mistakes, ok := errors.AsType[config.Errors](err)
 	if !ok {

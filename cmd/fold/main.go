@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/foldmcp/fold/internal/cli"
 	"github.com/foldmcp/fold/internal/command"
 	"github.com/foldmcp/fold/internal/demo"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
 const usage = `Usage: fold [flags]
+       fold COMMAND [flags]
 
 Serves many MCP servers at one URL.
 
@@ -34,7 +36,7 @@ func main() { os.Exit(command.Run("fold", run)) }
 
 func run(ctx context.Context, args []string) error {
 	var opts options
-	flags := command.NewFlags("fold", usage)
+	flags := command.NewFlags("fold", usage+"\n\n"+cli.Summary())
 	flags.StringVar(&opts.path, "config", "", "the configuration `file` (default: $FOLD_CONFIG, a path or the JSON itself)")
 	flags.StringArrayVar(&opts.upstreams, "upstream", nil, "add the server at `NAME=URL`, under the namespace NAME (repeatable)")
 	isDemo := flags.Bool("demo", false, "serve two small built-in servers")
@@ -46,6 +48,10 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&opts.stateDir, "state-dir", "", "the `directory` for what must survive a restart (default: under the user's state directory)")
 	flags.DurationVar(&opts.drain, "drain-timeout", 25*time.Second, "how long calls in flight may take at shutdown")
 	flags.StringVar(&opts.pprofAddr, "pprof-addr", "", "serve Go's profiles on this loopback `host:port`")
+	if cli.Handles(args) {
+		_ = flags.Parse(nil) // adds the common flags, for shells to complete
+		return cli.Run(ctx, cli.Host{Load: loadFile, Flags: flags.FlagSet, LookupEnv: os.LookupEnv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, args)
+	}
 	if err := flags.Parse(args); err != nil {
 		return err
 	}

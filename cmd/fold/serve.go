@@ -32,7 +32,7 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	if err != nil && gateway.NeedsState(cfg, os.LookupEnv) {
 		return fmt.Errorf("%w; set --state-dir", err)
 	}
-	g, err := gateway.New(cfg, gateway.Options{Log: log, StateDir: stateDir, KeepState: opts.stateDir != "", Exposed: !config.IsLoopback(opts.host)})
+	g, err := gateway.New(cfg, gateway.Options{Log: log, StateDir: stateDir, KeepState: opts.stateDir != "", Exposed: !config.IsLoopback(opts.host), Console: true})
 	if err != nil {
 		return err
 	}
@@ -60,6 +60,9 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 
 	url := "http://" + listener.Addr().String() + cfg.WithDefaults().Server.MCPPath
 	log.Info("listening", "url", url, "upstreams", len(cfg.Upstreams))
+	if path := g.ConsolePath(); path != "" {
+		log.Info("the console is on", "page", "http://"+listener.Addr().String()+path)
+	}
 	started(url)
 	return command.Serve(ctx, listener, command.Server{Handler: g.Handler(), Log: log, Drain: g.Drain, Timeout: opts.drain})
 }

@@ -72,6 +72,16 @@ install_docker() {
 	rm -rf "$apt"
 }
 
+# Debian's Chromium needs too many libraries to be unpacked, so it is installed.
+install_chromium() {
+	if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+		echo "chromium is not on PATH, and the console is tested in it. Install it with your package manager." >&2
+		exit 1
+	fi
+	apt-get -qq update
+	DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends chromium >/dev/null
+}
+
 # Package lists of its own let apt run without root.
 private_apt() {
 	program=$1
@@ -98,6 +108,7 @@ step conda "$tools $conda_packages" "$tools/env/bin/node"
 step npm "$(cat "$here/package.json" "$here/package-lock.json" | cksum)" "$tools/node_modules"
 step go "$conformance_server" "$tools/bin/conformance-server"
 step promtool any "$tools/bin/promtool"
+command -v chromium >/dev/null || install_chromium
 # Only root can start a daemon. Elsewhere the Docker test skips.
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! command -v dockerd >/dev/null; then
 	step docker any "$tools/docker/usr/sbin/dockerd"

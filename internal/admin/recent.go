@@ -35,8 +35,8 @@ type slot struct {
 	end     int64 // in Unix nanoseconds
 	latency time.Duration
 	outcome audit.Outcome
-	lengths [fieldCount]uint8
-	texts   [fieldCount][fieldBytes]byte
+	ends    [fieldCount + 1]uint16 // of each field in texts, after a zero
+	texts   [fieldCount * fieldBytes]byte
 }
 
 const fieldCount, fieldBytes = 8, 128
@@ -81,12 +81,14 @@ func routine(e *audit.Event) bool {
 }
 
 func (s *slot) put(field int, text string) {
-	s.lengths[field] = uint8(copy(s.texts[field][:], text))
+	from := s.ends[field]
+	s.ends[field+1] = from + uint16(copy(s.texts[from:from+fieldBytes], text))
 }
 
 func (s *slot) text(field int) string {
-	text := strings.ToValidUTF8(string(s.texts[field][:s.lengths[field]]), "")
-	if s.lengths[field] == fieldBytes {
+	kept := s.texts[s.ends[field]:s.ends[field+1]]
+	text := strings.ToValidUTF8(string(kept), "")
+	if len(kept) == fieldBytes {
 		text += "…"
 	}
 	return text

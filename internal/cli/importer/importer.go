@@ -66,13 +66,10 @@ type job struct {
 	workspace string            // the folder that the file belongs to
 	project   bool              // the client runs its servers there
 	inputs    map[string]string // descriptions, by id
-	inherited map[string]bool   // the variables that the file takes from the client's environment
 	ids       map[string]bool
 	variables map[string]Variable
 	upstreams []config.Upstream
 }
-
-var inheritance = regexp.MustCompile(`\$\{(?:env:)?(\w+)`)
 
 // Read plans the import of the file at path, for a fold-discovery on the given loopback port.
 func Read(path string, discoveryPort int) (*Plan, error) {
@@ -84,12 +81,9 @@ func Read(path string, discoveryPort int) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	j := &job{inputs: map[string]string{}, inherited: map[string]bool{}, ids: map[string]bool{}, variables: map[string]Variable{}}
+	j := &job{inputs: map[string]string{}, ids: map[string]bool{}, variables: map[string]Variable{}}
 	if err := j.locate(path); err != nil {
 		return nil, err
-	}
-	for _, match := range inheritance.FindAllSubmatch(text, -1) {
-		j.inherited[string(match[1])] = true
 	}
 	settings := cmp.Or(d.MCP, new(document))
 	for _, in := range slices.Concat(d.Inputs, settings.Inputs) {
@@ -121,7 +115,8 @@ func (j *job) locate(path string) error {
 var (
 	carriedKeys = strings.Fields("type command args env envFile cwd url serverUrl headers disabled enabled")
 	// Without these a server would show tools that its user had turned off.
-	narrowingKeys = strings.Fields("disabledTools excludeTools includeTools enabledTools")
+	denyingKeys  = strings.Fields("disabledTools excludeTools")
+	allowingKeys = strings.Fields("enabledTools includeTools")
 )
 
 func (j *job) add(name string, text jsontext.Value) error {
@@ -137,7 +132,7 @@ func (j *job) add(name string, text jsontext.Value) error {
 	var ignored []string
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		var tools []string
-		if slices.Contains(narrowingKeys, key) && (decode(members[key], &tools) != nil || len(tools) > 0) {
+		if slices.Contains(allowingKeys, key) || slices.Contains(denyingKeys, key) && (decode(members[key], &tools) != nil || len(tools) > 0) {
 			return fmt.Errorf("%s would be lost; take it out, and narrow the tools with a policy rule", key)
 		} else if !slices.Contains(carriedKeys, key) {
 			ignored = append(ignored, key)

@@ -11,9 +11,9 @@ var (
 	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|pwd|auth|credential|bearer|cookie|session|signature|private|dsn|conn|header|license|(^|[^a-z])(pat|pw|pin|jwt|sig)($|[^a-z])`)
 	// settingName is the name of something that is no secret, unless its value looks like one.
 	settingName = regexp.MustCompile(`(?i)(^|_)(level|mode|env|host|hostname|port|region|debug|transport|timeout|format|lang|locale|tz|profile|model|version|toolsets|dir|path|root|file)$`)
-	plainValue  = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|\d{0,5})$|^(~?/|\.\.?[/\\]|[A-Za-z]:[/\\]|https?://)`)
+	plainValue  = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|\d{0,5}(:\d{1,5})?)$|^(~?/|\.\.?[/\\]|[A-Za-z]:[/\\]|https?://)`)
 
-	userInfo    = regexp.MustCompile(`://[^/\s]+@|[^\s:/@]+:[^\s@]+@`)
+	userInfo    = regexp.MustCompile(`://[^/\s]+@|:[^\s@/]+@`)
 	assignment  = regexp.MustCompile(`([\w.-]+)["']?\s*(?:=|:\s*[^/\\\s])`)
 	flagInText  = regexp.MustCompile(`(?:^|\s)(--?[\w-]+)\s+\S`)
 	knownToken  = regexp.MustCompile(`\b(sk|pk|rk|xox[a-z]|gh[opsur]|github_pat|glpat|hf|ntn|sbp|tvly|figd)[-_][\w-]{6}|\b(AKIA|AIza|eyJ)\w{8}|(?i:\b(bearer|basic) \S)|-----BEGIN|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-`)
@@ -21,6 +21,8 @@ var (
 	imageDigest = regexp.MustCompile(`@sha256:[0-9a-f]{64}$`)
 	// labelledPlaceholder takes in "token=" or "Authorization: Bearer " before a placeholder.
 	labelledPlaceholder = regexp.MustCompile(`(?:[\w.-]+["']?\s*[=:]\s*["']?)?(?i:(?:bearer|basic) )?\$\{[^{}]*\}`)
+	fileFlag            = regexp.MustCompile(`(?i)(file|path|dir)$`)
+	someWord            = regexp.MustCompile(`\w{3}`)
 	secretFlag          = regexp.MustCompile(`^-[pkHuat]$`)
 )
 
@@ -45,9 +47,17 @@ func looksRandom(run string) bool {
 	return strings.ContainsAny(run, "0123456789") || capitals > len(run)/4
 }
 
+// beside returns what is left of text without its placeholders, and the words that only say what each is.
+func beside(text string) (rest string, hadPlaceholder bool) {
+	rest = labelledPlaceholder.ReplaceAllString(text, " ")
+	return rest, rest != text
+}
+
 // secretSetting judges an environment variable, which is a secret unless it is plainly not.
 func secretSetting(name, value string) bool {
-	if value == "" || value == "true" || value == "false" {
+	if rest, ok := beside(value); ok {
+		return looksSecret(rest) || secretName.MatchString(name) && someWord.MatchString(rest)
+	} else if value == "" || value == "true" || value == "false" {
 		return false
 	}
 	return secretName.MatchString(name) || looksSecret(value) || !plainValue.MatchString(value) && !settingName.MatchString(name)
@@ -55,9 +65,17 @@ func secretSetting(name, value string) bool {
 
 // secretArgument judges one of a command's arguments by itself and by the one before it.
 func secretArgument(before, argument string) bool {
-	if name, value, ok := strings.Cut(argument, "="); ok && (before == "-e" || before == "--env") {
+	name, value, assigns := strings.Cut(argument, "=")
+	rest, hadPlaceholder := beside(argument)
+	switch {
+	case assigns && (before == "-e" || before == "--env"):
 		return secretSetting(name, value)
+	case looksSecret(rest), assigns && secretName.MatchString(name) && secretSetting(name, value):
+		return true
+	case !strings.HasPrefix(before, "-"), strings.Contains(before, "="), strings.HasPrefix(argument, "--"), hadPlaceholder && !someWord.MatchString(rest):
+		return false // it is no flag's value, or has nothing to hide
+	case secretFlag.MatchString(before), fileFlag.MatchString(before) && secretName.MatchString(before):
+		return !plainValue.MatchString(argument) && !strings.HasPrefix(argument, "-")
 	}
-	isValue := strings.HasPrefix(before, "-") && !strings.Contains(before, "=") && !strings.HasPrefix(argument, "--")
-	return looksSecret(argument) || isValue && (secretName.MatchString(before) || secretFlag.MatchString(before) && !plainValue.MatchString(argument) && !strings.HasPrefix(argument, "-"))
+	return secretName.MatchString(before)
 }

@@ -140,8 +140,7 @@ func (s *server) arguments() ([]value, error) {
 		if !hasValue || !variableName.MatchString(notInName.ReplaceAllString(flag, "_")) || !strings.HasPrefix(flag, "-") && before != "-e" && before != "--env" {
 			flag, hasValue = before, false
 		}
-		// A placeholder is no secret, but the text around one may be.
-		if !placeholder.MatchString(word) && secretArgument(before, word) || looksSecret(unnamed(word)) {
+		if secretArgument(before, word) {
 			name, kept := upper(fmt.Sprint(s.id, "_arg", i)), ""
 			if hasValue || strings.HasPrefix(flag, "--") {
 				name = upper(s.id + "_" + strings.TrimLeft(flag, "-"))
@@ -155,9 +154,6 @@ func (s *server) arguments() ([]value, error) {
 	}
 	return argv, nil
 }
-
-// unnamed drops the placeholders of text, with the words that only say what each is.
-func unnamed(text string) string { return labelledPlaceholder.ReplaceAllString(text, " ") }
 
 // hideText puts a variable in place of each piece of text, after a prefix that is kept.
 func (s *server) hideText(v value, kept, place, name string) (hidden value) {
@@ -209,7 +205,7 @@ func (s *server) environment() (map[string]value, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !placeholder.MatchString(text) && secretSetting(name, text) || looksSecret(unnamed(text)) {
+		if secretSetting(name, text) {
 			v = s.hideText(v, "", "env "+name, name)
 		}
 		env[name] = v

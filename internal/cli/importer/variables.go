@@ -15,7 +15,8 @@ type Variable struct {
 	Name string `json:"name"`
 	From string `json:"from"` // where its value is to be had
 
-	value string // empty if the file does not hold it
+	value     string // empty if the file does not hold it
+	inherited bool   // the client has it under the same name
 }
 
 // Secrets returns a shell script that sets the variables whose values the file holds.
@@ -120,9 +121,13 @@ func (s *server) resolve(inside string) (piece, error) {
 	if own := s.Env[name]; own != nil && name == inside && !strings.Contains(string(*own), "${"+name) {
 		return piece{text: "${" + name + "}"}, nil
 	}
-	v := Variable{Name: name, From: "the client's environment"}
+	v := Variable{Name: name, From: name + " of the client's environment", inherited: true}
 	if hasDefault {
 		v.From += ", or the default in " + s.name
+	}
+	if other, taken := s.find(name); taken && !other.inherited {
+		v.inherited = false
+		return s.need(v, name), nil
 	}
 	s.needs = append(s.needs, v)
 	return piece{variable: name}, nil
@@ -146,7 +151,7 @@ func (s *server) need(v Variable, want string) piece {
 		}
 		other, taken := s.find(v.Name)
 		same := other.value == v.value && (v.value != "" || other.From == v.From)
-		if variableName.MatchString(v.Name) && !reserved.MatchString(v.Name) && !s.inherited[v.Name] && (!taken || same) {
+		if variableName.MatchString(v.Name) && !reserved.MatchString(v.Name) && (!taken || same) {
 			s.needs = append(s.needs, v)
 			return piece{variable: v.Name}
 		}

@@ -1,0 +1,154 @@
+package importer
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+)
+
+func read(t *testing.T, text string) (*Plan, error) {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range map[string]string{"mcp.json": text, ".env": "# mine\nFROM_FILE='hunter2'\n"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return Read(filepath.Join(dir, "mcp.json"), 8090)
+}
+
+// public returns all of a plan that is printed or written unasked.
+func public(t *testing.T, entry string) string {
+	t.Helper()
+	plan, err := read(t, `{"mcpServers":{"s":{`+entry+`}}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := fmt.Sprint(plan.Files, plan.LeftOut, plan.Notes)
+	for _, v := range plan.Variables {
+		text += v.Name + v.From
+	}
+	return text
+}
+
+func TestSecretsAreNotWritten(t *testing.T) {
+	const random = "a1B2c3D4e5F6g7H8i9J0"
+	for _, entry := range []string{
+		`"command":"x","env":{"ANYTHING":"hunter2"}`,
+		`"command":"x","env":{"DB_PASSWORD":"/hunter2"}`,
+		`"command":"x","env":{"BASE_URL":"https://me:hunter2@db"}`,
+		`"command":"x","env":{"HOOK":"https://hooks.example/T1/` + random + `"}`,
+		`"command":"x","env":{"DB":"postgres://me:hunter2@${env:HOST}/x"}`,
+		`"command":"x","env":{"DB":"postgres://${env:ME}:hunter2@db/x"}`,
+		`"command":"x","env":{"API_KEY":"${env:PREFIX}hunter2"}`,
+		`"command":"x","env":{"API_KEY":"${API_KEY:-hunter2}"}`,
+		`"command":"x","envFile":"${workspaceFolder}/.env"`,
+		`"command":"x --token hunter2"`,
+		`"command":"/bin/x --token hunter2"`,
+		`"command":"x","args":["--api-key","hunter2"]`,
+		`"command":"x","args":["--api-key=hunter2"]`,
+		`"command":"x","args":["--password=${env:A}hunter2"]`,
+		`"command":"x","args":["--token","${env:A}hunter2"]`,
+		`"command":"x","args":["-p","hunter2"]`,
+		`"command":"x","args":["` + random + `"]`,
+		`"command":"x","args":["--header","X-Team: hunter2"]`,
+		`"command":"x","args":["--config","{\"apiKey\":\"hunter2\"}"]`,
+		`"command":"x","args":["Server=db;Password=hunter2"]`,
+		`"command":"x","args":["https://mcp.example/sse?token=hunter2"]`,
+		`"command":"docker","args":["run","-e","ANYTHING=hunter2","image"]`,
+		`"command":"sh","args":["-c","TOKEN=hunter2 x"]`,
+		`"url":"https://mcp.example/mcp","headers":{"Authorization":"Bearer hunter2"}`,
+		`"url":"https://mcp.example/mcp","headers":{"Authorization":"hunter2 x"}`,
+		`"url":"https://mcp.example/mcp","headers":{"X-Team":"hunter2${env:A}"}`,
+		`"url":"https://me:hunter2@mcp.example/mcp"`,
+		`"url":"https://mcp.example/mcp?k=hunter2"`,
+		`"url":"https://mcp.example/s/` + random + `/mcp"`,
+		`"command":"x","args":"hunter2"`,
+	} {
+		if text := public(t, entry); strings.Contains(strings.ToLower(text), "hunter2") || strings.Contains(text, random) {
+			t.Errorf("%s gave %s", entry, text)
+		}
+	}
+}
+
+func TestWhatEntriesBecome(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("some of these need a POSIX shell")
+	}
+	for entry, want := range map[string]string{
+		`"command":"npx -y @modelcontextprotocol/server-sequential-thinking@2025.7.1"`: "command: npx args: - -y - '@modelcontextprotocol/server-sequential-thinking@2025.7.1'",
+		`"command":"/Program Files/x","args":["/Users/ada/keys",8000,true]`:            `command: /Program Files/x args: - /Users/ada/keys - "8000" - "true"`,
+		`"command":"docker","args":["run","-e","TOKEN","-p","8080:80","mcp/x:latest"]`: "command: docker args: - run - -e - TOKEN - -p - 8080:80 - mcp/x:latest",
+		`"command":"x","args":["--no-auth","--verbose","--key-file","/etc/k.pem"]`:     "command: x args: - --no-auth - --verbose - --key-file - /etc/k.pem",
+		`"command":"x","env":{"LOG_LEVEL":"info","DATA":"/srv","GONE":null}`:           "env: DATA: /srv LOG_LEVEL: info }",
+		`"command":"x","env":{"TOKEN":"${env:TOKEN}"}`:                                 "command: x env: TOKEN: null",
+		`"command":"x","env":{"REDIS_URL":"redis://:pw@db"}`:                           `REDIS_URL="$S_REDIS_URL" exec x env: S_REDIS_URL: null`,
+		`"command":"x","args":["--header","Authorization:${H}"],"env":{"H":"abc"}`:     "command: x args: - --header - Authorization:${H} env: H: null",
+		`"command":"x","disabled":true`:                                                "it is disabled",
+		`"command":"x","autoApprove":[]`:                                               "not carried over: autoApprove",
+		`"command":"x","disabledTools":["delete"]`:                                     "disabledTools would be lost",
+		`"command":"x","includeTools":[]`:                                              "includeTools would be lost",
+		`"command":"${command:pick}"`:                                                  "only the client can fill in",
+		`"url":"https://a.example","headers":{"Authorization":"Bearer ${env:T}"}`:      `"strategy": "static", "secretRef": "T" }`,
+		`"url":"https://a.example","headers":{"Authorization":"raw"}`:                  `"secretRef": "S_TOKEN", "scheme": ""`,
+		`"url":"https://a.example","headers":{"Authorization":"a","X-Readonly":"1"}`:   "it sends 2 headers",
+		`"serverUrl":"https://a.example/mcp?readonly=true"`:                            `"url": "https://a.example/mcp?readonly=true"`,
+		`"args":[]`: "needs either a command or a url",
+	} {
+		if got := strings.Join(strings.Fields(public(t, entry)), " "); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s\nwant %s", entry, got, want)
+		}
+	}
+}
+
+func TestNamesBecomeDistinctIDs(t *testing.T) {
+	plan, err := read(t, `{"mcp":{"servers":{"My_DB":{"command":"a"},"my db":{"command":"b"},"../..":{"command":"c"},"検索":{"command":"d"}}}}`)
+	if want := "[{../.. server stdio} {My_DB my-db stdio} {my db my-db-2 stdio} {検索 server-2 stdio}]"; err != nil || fmt.Sprint(plan.Servers) != want {
+		t.Errorf("got %v, %v", plan, err)
+	}
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	const clean = `{"mcpServers":{"a":{"command":"é"}}}`
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	want, _ := read(t, clean)
+	for _, text := range []string{"\ufeff" + clean, wide, "/* a */\r\n" + clean + " // b", `{"mcpServers":{"a":{"command":"é",},},}`} {
+		if got, err := read(t, text); err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("%q gave %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestABadFileIsExplainedWithoutQuotingIt(t *testing.T) {
+	for text, want := range map[string]string{
+		"{\n\"a\": hunter2}":             "line 2, column 6",
+		`{"mcpServers":"hunter2"}`:       `"/mcpServers" has the wrong type`,
+		`{"mcpServers":{"a":{},"a":{}}}`: `"/mcpServers/a" is there twice`,
+		`["hunter2"]`:                    "must be a JSON object",
+		`{}`:                             "lists no servers",
+		strings.Repeat("[", 1<<20):       "more than 200000",
+	} {
+		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%.40s gave %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestAShellReadsAQuotedWordAsItWas(t *testing.T) {
+	if _, err := exec.LookPath("sh"); err != nil {
+		t.Skip(err)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringOf(rapid.SampledFrom([]rune("a '\"\\$`\n*~#=;é"))).Draw(t, "text")
+		if got, err := exec.Command("sh", "-c", "printf '<%s>' "+Quote(text)).Output(); err != nil || string(got) != "<"+text+">" {
+			t.Fatalf("got %q, %v", got, err)
+		}
+	})
+}
