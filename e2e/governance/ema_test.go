@@ -1,0 +1,108 @@
+package governance
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/foldmcp/fold/e2e/internal/rig"
+	"github.com/foldmcp/fold/internal/authtest"
+)
+
+// exchangeOnly has the provider's users come through /oauth/token.
+func (w *world) exchangeOnly(more string) {
+	w.trust(`{"issuer":%q,"mode":"exchange"}`, w.idp.URL)
+	w.auth += fmt.Sprintf(`,"ema":{"idpIssuer":%q,"signingKeyRef":"EMA_KEY",%s}`, w.idp.URL, more)
+}
+
+func postForm(t *testing.T, address string, form url.Values) *rig.Reply {
+	t.Helper()
+	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	return rig.ClientOptions{Header: header}.New(t, address, rig.Session).Post(rig.JSON(form.Encode()))
+}
+
+func (w *world) redeem(assertion string) *rig.Reply {
+	w.t.Helper()
+	return postForm(w.t, w.Base+"/oauth/token", url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:jwt-bearer"}, "assertion": {assertion}})
+}
+
+func TestAnExchangedUserKeepsItsRulesAndTenant(t *testing.T) {
+	inBothEras(t, func(t *testing.T, w *world) {
+		w.exchangeOnly(`"tokenTtlSec":120`)
+		w.start(`"upstreams":[%s,%s],"tenants":[{"id":"acme","subjects":{"claims":{"org":"acme"}},"upstreams":["crm"]}],
+			"policy":{"rules":[{"id":"eng","subjects":{"issuers":[%q],"groups":["eng"]},"allow":[{"server":"*","names":["get_a"]}]}]}`,
+			w.store("crm"), w.store("hr"), w.idp.URL)
+		ann := claims{"org": "acme", "groups": []string{"eng"}}
+		assertion := w.idp.IDJAG("ann", ann)
+		greet(w.holder(assertion)).WantStatus(http.StatusUnauthorized)
+		greet(w.holder(w.idp.Token("ann", ann))).WantStatus(http.StatusUnauthorized)
+
+		grant := w.redeem(assertion).WantStatus(http.StatusOK)
+		has(t, grant.Body, `{"token_type":"Bearer","expires_in":120}`)
+		equal(t, "Cache-Control", grant.Header.Get("Cache-Control"), "no-store")
+		token := grant.Body.Text("access_token")
+		c := w.connect(token)
+		same(t, "the tools", tools(c), "crm__get_a")
+		c.Tool("crm__get_a", "").Result()
+		has(t, w.Event("method", "tools/call"), `{"principal":"ann","tenant":"acme","ruleId":"eng","issuer":`+rig.Quote(w.idp.URL)+"}")
+		w.redeem(token).WantStatus(http.StatusBadRequest)
+		w.Stop()
+		lacks(t, "the audit and the log", fmt.Sprint(w.Audit())+w.Log(), token, assertion, "PRIVATE KEY")
+	})
+}
+
+func TestTheGatewayDescribesItselfAsTheAuthorizationServer(t *testing.T) {
+	w := newWorld(t, rig.Session)
+	w.exchangeOnly("")
+	w.start(`"upstreams":[%s]`, w.store("crm"))
+	metadata := rig.Get(t, w.Base+resourceMetadata).Body
+	same(t, "the servers", metadata.Get("authorization_servers").Each(), authtest.Resource)
+	equal(t, "the extension is announced", strings.Contains(string(metadata), rig.MetaPrefix+"enterprise-managed-authorization"), true)
+	has(t, rig.Get(t, w.Base+"/.well-known/oauth-authorization-server").Body,
+		`{"issuer":"`+authtest.Resource+`","token_endpoint":"`+authtest.Resource+`/oauth/token","jwks_uri":"`+authtest.Resource+`/.well-known/jwks.json"}`)
+	has(t, rig.Get(t, w.Base+"/.well-known/jwks.json").Body.Get("keys", "0"), `{"kty":"EC","crv":"P-256","d":null}`)
+}
+
+func TestAnAssertionIsRedeemedOnceEvenAcrossARestart(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, rig.Session)
+	w.options.StateDir = t.TempDir()
+	w.exchangeOnly("")
+	w.start(`"upstreams":[%s]`, w.store("crm"))
+	assertion, granted := w.idp.IDJAG("ann", nil), rig.Record[string]{}
+	together(20, func(int) {
+		if token := w.redeem(assertion).Body.Text("access_token"); token != "" {
+			granted.Add(token)
+		}
+	})
+	if len(granted.All()) != 1 {
+		t.Fatalf("the assertion was redeemed %d times", len(granted.All()))
+	}
+	w.Restart()
+	has(t, w.redeem(assertion).WantStatus(http.StatusBadRequest).Body, `{"error":"invalid_grant"}`)
+	equal(t, "the token after the restart", w.connect(granted.All()[0]).Tool("crm__get_a", "").Text(), "crm get_a")
+
+	expiry := time.Now().Add(3 * time.Second).Truncate(time.Second)
+	brief := w.idp.IDJAG("ann", claims{"exp": expiry.Unix()})
+	w.redeem(brief).WantStatus(http.StatusOK)
+	rig.Eventually(t, "the assertion has expired", func() bool { return time.Now().After(expiry) })
+	w.redeem(brief).WantStatus(http.StatusBadRequest)
+}
+
+func TestTheTokenEndpointRefusesBadAssertionsAndIsLimited(t *testing.T) {
+	w := newWorld(t, rig.Session)
+	w.exchangeOnly(`"tokenRateLimitPerMinute":5`)
+	w.start(`"upstreams":[%s]`, w.store("crm"))
+	for _, assertion := range []string{
+		w.idp.IDJAG("ann", claims{"jti": nil}), w.idp.IDJAG("ann", claims{"exp": nil}), w.idp.IDJAG("ann", claims{"aud": "account"}),
+		authtest.New(t).IDJAG("ann", nil), w.idp.Token("ann", nil),
+	} {
+		has(t, w.redeem(assertion).WantStatus(http.StatusBadRequest).Body, `{"error":"invalid_grant"}`)
+	}
+	retryAfter(t, w.redeem(w.idp.IDJAG("ann", nil)).WantStatus(http.StatusTooManyRequests))
+	w.Stop()
+	equal(t, "audit events", len(w.Audit()), 6)
+}
