@@ -137,3 +137,23 @@ func TestParamHeadersAreForwardedOrDerived(t *testing.T) {
 		equal(t, "unknown", got.Get("Mcp-Param-Unknown"), rig.Pick(era, "", "x"))
 	})
 }
+
+func TestOneStrayRefusalDoesNotCostAnUpstreamItsEra(t *testing.T) {
+	t.Parallel()
+	session, stateless := rig.NewUpstream(t, rig.Session, nil), rig.NewUpstream(t, rig.Stateless, nil)
+	var stray atomic.Bool
+	both := rig.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Method") == "tools/call" && stray.Swap(false) {
+			http.NotFound(w, r) // as a proxy does during a deployment
+		} else {
+			rig.Pick(rig.Revision(r.Header.Get("Mcp-Protocol-Version")), session, stateless).ServeHTTP(w, r)
+		}
+	}))
+	g := passthrough(t, both.URL, `"protocol":"auto"`)
+	c := rig.Connect(t, g.URL, rig.Stateless)
+	c.Tool("echo", "").Result()
+	stray.Store(true)
+	c.Tool("echo", "")
+	asked.Connect(t, g.URL, rig.Stateless).Tool("echo", "").Result()
+	equal(t, "calls in the session era", len(session.Received("tools/call")), 0)
+}

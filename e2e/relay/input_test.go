@@ -178,3 +178,46 @@ func TestCallThatWaitsForInputOutlivesAReloadThatMovesItsUpstream(t *testing.T) 
 		equal(t, "the call in flight", reply.Text(), "accept")
 	})
 }
+
+// asking is a handler that sends result once the client has accepted a question.
+func asking(era rig.Revision, result rig.JSON) rig.Handler {
+	return func(x *rig.Exchange) {
+		switch {
+		case era == rig.Session && x.Ask("elicitation/create", question).Get("result") != accepted:
+			x.Fail(http.StatusOK, `{"code":-32603,"message":"no answer"}`)
+		case era == rig.Stateless && x.Params.Get("inputResponses", "q") != accepted:
+			x.Result(wantsInput)
+		default:
+			x.Result(result)
+		}
+	}
+}
+
+func TestPromptsAndResourcesMayAskForInput(t *testing.T) {
+	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
+		up := rig.NewUpstream(t, upstream, rig.Handlers{"prompts/get": asking(upstream, `{"messages":[]}`), "resources/read": asking(upstream, `{"contents":[]}`)})
+		c := asked.Connect(t, federation(t, "", up).URL, client)
+		equal(t, "prompt", withInput(t, c, "prompts/get", `{"name":"a__p"}`, func() {}).Result().Get("messages"), "[]")
+		equal(t, "resource", withInput(t, c, "resources/read", `{"uri":"fold://a/a://b"}`, func() {}).Result().Get("contents"), "[]")
+	})
+}
+
+func TestStatelessClientHearsWhichCapabilityItLacks(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": asking(rig.Session, rig.TextResult(""))})
+	refusal := rig.Connect(t, passthrough(t, up.URL).URL, rig.Stateless).Tool("echo", "").WantStatus(http.StatusBadRequest).WantError(-32021)
+	contains(t, refusal.Get("data", "requiredCapabilities"), "elicitation")
+}
+
+func TestCancellingACallWithdrawsItsQuestion(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Stateless, rig.Handlers{"tools/call": rig.Returns(wantsInput)})
+	c := asked.Connect(t, passthrough(t, up.URL).URL, rig.Session)
+	call := c.Do(c.NewRequest(http.MethodPost, rig.Request(`"call"`, "tools/call", echoCall)))
+	request := call.Until("elicitation/create")
+	c.Notify("notifications/cancelled", `{"requestId":"call"}`)
+	equal(t, "withdrawn", call.Until("notifications/cancelled").Get("params", "requestId"), request.Get("id"))
+	equal(t, "response", call.Next(), "")
+	c.Answer(request, accepted)
+	equal(t, "calls upstream", len(up.Received("tools/call")), 1)
+}

@@ -140,12 +140,17 @@ func retry(params, result rig.JSON) rig.JSON {
 // callWithInput makes a call that asks for input once, and runs meanwhile before it accepts.
 func callWithInput(t *testing.T, c *rig.Client, params rig.JSON, meanwhile func()) *rig.Reply {
 	t.Helper()
-	call := c.Open("tools/call", params)
+	return withInput(t, c, "tools/call", params, meanwhile)
+}
+
+func withInput(t *testing.T, c *rig.Client, method string, params rig.JSON, meanwhile func()) *rig.Reply {
+	t.Helper()
+	call := c.Open(method, params)
 	if c.Revision == rig.Stateless {
 		result := call.Wait().Result()
 		equal(t, "resultType", result.Text("resultType"), "input_required")
 		meanwhile()
-		return c.Call("tools/call", retry(params, result))
+		return c.Call(method, retry(params, result))
 	}
 	request := call.Until("elicitation/create")
 	meanwhile()

@@ -199,19 +199,9 @@ func TestProgressRestartsRequestMsButNotTotalMs(t *testing.T) {
 }
 
 func TestWaitingOnAPersonDoesNotTimeOut(t *testing.T) {
-	t.Parallel()
-	for client, upstream := range map[rig.Revision]rig.Revision{rig.Session: rig.Session, rig.Stateless: rig.Session, "2025-06-18": rig.Stateless} {
-		t.Run(client.Era()+" to "+upstream.Era(), func(t *testing.T) {
-			t.Parallel()
-			up := rig.NewUpstream(t, upstream, rig.Handlers{"tools/call": rig.Pick(upstream, elicit, func(x *rig.Exchange) {
-				if action := x.Params.Text("inputResponses", "q", "action"); action != "" {
-					x.Result(rig.TextResult(action))
-				} else {
-					x.Result(wantsInput)
-				}
-			})})
-			c := asked.Connect(t, passthrough(t, up.URL, `"timeouts":{`+requestMs+"}").URL, client)
-			equal(t, "answer", callWithInput(t, c, echoCall, func() { time.Sleep(outlast) }).Text(), "accept")
-		})
-	}
+	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
+		up := rig.NewUpstream(t, upstream, rig.Handlers{"tools/call": asking(upstream, rig.TextResult("answered"))})
+		c := asked.Connect(t, passthrough(t, up.URL, `"timeouts":{`+requestMs+"}").URL, client)
+		equal(t, "result", callWithInput(t, c, echoCall, func() { time.Sleep(outlast) }).Text(), "answered")
+	})
 }

@@ -142,11 +142,13 @@ func TestLostUpstreamSessionIsRestoredWithoutAFailedCall(t *testing.T) {
 	t.Parallel()
 	for name, refusal := range map[string]rig.Handler{
 		"404":       func(x *rig.Exchange) { x.Fail(404, `{"code":-32001,"message":"Session not found"}`) },
-		"plain 404": func(x *rig.Exchange) { http.Error(x.W, "session not found", 404) },
+		"plain 404": func(x *rig.Exchange) { http.Error(x.W, "session not found", http.StatusNotFound) },
 		"400": func(x *rig.Exchange) {
 			x.Fail(400, `{"code":-32000,"message":"Bad Request: No valid session ID provided"}`)
 		},
-		"plain 400": func(x *rig.Exchange) { http.Error(x.W, "Bad Request: No valid session ID provided", 400) },
+		"plain 400": func(x *rig.Exchange) {
+			http.Error(x.W, "Bad Request: No valid session ID provided", http.StatusBadRequest)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

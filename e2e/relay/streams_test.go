@@ -82,19 +82,20 @@ func TestQuietStreamGetsACommentAtOnceAndEvery15Seconds(t *testing.T) {
 	down.Kill() // an open connection would keep the bubble's clock from moving
 	synctest.Test(t, func(t *testing.T) {
 		handler := rig.Embed(t, `{"upstreams":[{"id":"a","namespace":"a","url":%q}]}`, down.URL).Handler()
+		time.Sleep(time.Second) // what the start announces is over
 		c, greeting := rig.ClientOptions{}.New(t, "http://localhost/mcp", rig.Session), httptest.NewRecorder()
 		handler.ServeHTTP(greeting, c.NewRequest(http.MethodPost, c.Message("initialize", `{"protocolVersion":"2025-11-25","capabilities":{}}`)))
 		c.SessionID = greeting.Header().Get("Mcp-Session-Id")
 		w := flushes{httptest.NewRecorder(), make(chan string, 16)}
 		go handler.ServeHTTP(w, c.NewRequest(http.MethodGet, ""))
-		start := time.Now()
-		for i := range 3 {
-			time.Sleep(time.Duration(min(i, 1)) * 15 * time.Second)
-			synctest.Wait()
-			if len(w.chunks) != 1 {
-				t.Fatalf("after %v: %d flushes, HTTP %d %s", time.Since(start), len(w.chunks), w.Code, w.Body)
+		for i, start := 0, time.Now(); i < 3; i++ {
+			select {
+			case chunk := <-w.chunks:
+				equal(t, "is a comment", strings.HasPrefix(chunk, ":"), true)
+				equal(t, "time", time.Since(start), time.Duration(i)*15*time.Second)
+			case <-time.After(time.Minute):
+				t.Fatalf("no comment came: HTTP %d %s", w.Code, w.Body)
 			}
-			equal(t, "is a comment", strings.HasPrefix(<-w.chunks, ":"), true)
 		}
 		equal(t, "X-Accel-Buffering", w.Header().Get("X-Accel-Buffering"), "no")
 	})

@@ -142,8 +142,8 @@ func TestTasksAreNotOfferedAcrossEras(t *testing.T) {
 			if client == rig.Stateless {
 				can = c.Call("server/discover", "").Result().Get("capabilities")
 			}
-			equal(t, "core tasks", can.Get("tasks") != "", client == upstream && client == rig.Session)
-			equal(t, "the extension", can.Get("extensions", rig.MetaPrefix+"tasks") != "", client == upstream && client == rig.Stateless)
+			equal(t, "core tasks", can.Get("tasks") != "", client == rig.Session && upstream == rig.Session)
+			equal(t, "the extension", can.Get("extensions", rig.MetaPrefix+"tasks") != "", client == rig.Stateless && upstream == rig.Stateless)
 		}
 	})
 }

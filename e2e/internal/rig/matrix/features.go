@@ -188,7 +188,7 @@ var features = []struct {
 		c.equal(result.IsError, true)
 
 		_, err = c.sdk.CallTool(c.ctx, &mcp.CallToolParams{Name: c.prefix + "refuse"})
-		c.equal(string(c.failsWith(err, 4711).Data), `{"why":"asked to"}`)
+		c.equal(c.failsWith(err, 4711), `{"why":"asked to"}`)
 
 		client := c.raw("")
 		missing := client.Call("resources/read", `{"uri":"alpha://doc/missing"}`).WantError(rig.Pick(c.client, -32002, -32602))

@@ -82,13 +82,13 @@ func (c *cell) ok(err error) {
 	}
 }
 
-func (c *cell) failsWith(err error, code int) *jsonrpc.Error {
+func (c *cell) failsWith(err error, code int) (data string) {
 	c.Helper()
 	failure, ok := errors.AsType[*jsonrpc.Error](err)
 	if !ok || failure.Code != int64(code) {
 		c.Fatalf("got %v (%+v), want error %d", err, failure, code)
 	}
-	return failure
+	return string(failure.Data)
 }
 
 func (c *cell) serverSees(event string) {
