@@ -45,7 +45,7 @@ type Link struct {
 	opts Options
 
 	ctx     context.Context // its lifetime
-	stop    context.CancelFunc
+	stop    context.CancelCauseFunc
 	current atomic.Pointer[connection]
 	known   atomic.Pointer[upstream.Server]
 	last    atomic.Pointer[upstream.Handle] // of the latest session
@@ -80,7 +80,7 @@ var errClosed = wire.Unavailable("session_ended", "the session ended during the 
 // NewLink returns a link that has not connected yet.
 func NewLink(up *upstream.Upstream, opts Options) *Link {
 	l := &Link{up: up, opts: opts}
-	l.ctx, l.stop = context.WithCancel(context.Background())
+	l.ctx, l.stop = context.WithCancelCause(context.Background())
 	return l
 }
 
@@ -98,7 +98,7 @@ func (l *Link) Context() context.Context { return l.ctx }
 func (l *Link) Close(over bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stop()
+	l.stop(errClosed)
 	if conn := l.current.Swap(nil); conn != nil && over && !conn.Lost() {
 		conn.Close()
 	} else if conn != nil {

@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/fleet"
+	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -33,12 +33,12 @@ var (
 // A Lot holds the parked calls of one process. The zero value is ready.
 type Lot struct {
 	fleet    *fleet.Fleet
-	serving  atomic.Int32 // retries from other gateways
-	visitors sync.Map     // the channels of retries that another gateway is serving, by requestState
+	visitors sync.Map // the channels of retries that another gateway is serving, by requestState
 
 	mu        sync.Mutex
 	spaces    map[string]*space // by requestState
 	perCaller map[string]int
+	calls     map[*parkable]int // the stays of each that have not ended
 }
 
 type space struct {
@@ -62,16 +62,18 @@ func (lot *Lot) park(p *parkable, client *endpoint.Session) (string, error) {
 			fmt.Sprintf("too many calls are waiting for input: a caller may have %d, and all callers %d", maxParkedPerCaller, maxParked), nil)
 	}
 	if lot.spaces == nil {
-		lot.spaces, lot.perCaller = map[string]*space{}, map[string]int{}
+		lot.spaces, lot.perCaller, lot.calls = map[string]*space{}, map[string]int{}, map[*parkable]int{}
 	}
 	state := parkedPrefix + rand.Text()
 	if lot.fleet != nil {
 		state += "." + lot.fleet.ID()
 	}
 	lot.perCaller[callerOf(client)]++
+	lot.calls[p]++
 	lot.spaces[state] = &space{call: p, client: client, expiry: time.AfterFunc(parkedTime, func() {
 		if lot.take(state, nil) != nil {
 			p.cancel(errAbandoned)
+			lot.leave(p)
 		}
 	})}
 	client.Hold(state, time.Now().Add(parkedTime))
@@ -101,17 +103,32 @@ func (lot *Lot) take(state string, check func(*space) bool) *space {
 	return s
 }
 
-// Wait returns when no call is parked, or ctx ends.
-func (lot *Lot) Wait(ctx context.Context) {
-	for ticks := time.Tick(20 * time.Millisecond); lot.len() > 0 && ctx.Err() == nil; {
+// Wait returns when ctx ends, or no call that has ever parked is still going on:
+// to one upstream or, if that is nil, to any.
+func (lot *Lot) Wait(ctx context.Context, up *upstream.Upstream) {
+	for ticks := time.Tick(20 * time.Millisecond); lot.busy(up) && ctx.Err() == nil; {
 		<-ticks
 	}
 }
 
-func (lot *Lot) len() int {
+func (lot *Lot) busy(up *upstream.Upstream) bool {
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
-	return len(lot.spaces) + int(lot.serving.Load())
+	for p := range lot.calls {
+		if (up == nil || p.link.up == up) && p.link.ctx.Err() == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// leave ends one of a call's stays, with the round that it led to.
+func (lot *Lot) leave(p *parkable) {
+	lot.mu.Lock()
+	defer lot.mu.Unlock()
+	if lot.calls[p]--; lot.calls[p] == 0 {
+		delete(lot.calls, p)
+	}
 }
 
 // resume serves the retry of a parked call.
@@ -144,6 +161,7 @@ func (lot *Lot) claim(retry *wire.Message, owner, upstreamID string) *space {
 }
 
 func (p *parkable) resume(x *endpoint.Exchange) (*wire.Message, error) {
+	defer p.link.opts.Lot.leave(p)
 	p.attach(x)
 	if err := p.answer(x); err != nil {
 		p.attach(nil)

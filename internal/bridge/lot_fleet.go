@@ -73,8 +73,6 @@ func (lot *Lot) serveRetry(ctx context.Context, from string, r retry) ([]byte, e
 	}
 	s.client.Hold(state, time.Now().Add(s.call.link.up.Config().Timeouts.TotalMs.Duration()))
 	defer s.client.Hold(state, time.Time{})
-	lot.serving.Add(1)
-	defer lot.serving.Add(-1)
 	reply, err := s.call.resume(endpoint.Remote(ctx, s.client, m, func(m *wire.Message) bool {
 		return asides.Send(lot.fleet, from, aside{state, m.Bytes()})
 	}))

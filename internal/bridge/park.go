@@ -148,11 +148,9 @@ func (p *parkable) open() *wire.Node {
 	defer p.mu.Unlock()
 	requests := wire.Object()
 	for _, r := range p.requests {
-		request := requests.Ensure(r.key).SetText("method", r.message.Method)
-		if params := r.message.Params(); params != nil {
-			params.Delete("elicitationId", "task")
-			request.Set("params", params.Bytes())
-		}
+		params := r.message.Params()
+		params.Delete("elicitationId", "task")
+		requests.Ensure(r.key).SetText("method", r.message.Method).Set("params", params.Bytes()) // the Go SDK needs them, even if empty
 	}
 	return requests
 }

@@ -19,7 +19,6 @@ const maxBatch = 100
 func (e *Endpoint) Accept(x *Exchange, owner string) (err error) {
 	x.draining = e.draining
 	version := wire.First(x.R.Header, wire.HeaderVersion)
-	x.Stateless = version != "" && !slices.Contains(wire.SessionVersions, version)
 	switch method := x.R.Method; {
 	case method == http.MethodPost:
 		if err := e.read(x); err != nil {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -18,8 +20,8 @@ const ReasonCancelled = "cancelled"
 // An Exchange is one HTTP request and its response, or one element of a batch.
 type Exchange struct {
 	R         *http.Request
-	RequestID string    // goes into minted errors, to find the audit event by
-	Expires   time.Time // ends a stream that waits for notifications; zero never does
+	RequestID string           // goes into minted errors, to find the audit event by
+	Caller    *authn.Principal // if not nil, a stream that waits for notifications ends with its token
 
 	// Set by Accept, as far as it got.
 	Message   *wire.Message // nil for GET, DELETE and a batch
@@ -42,6 +44,8 @@ type Exchange struct {
 func (x *Exchange) Init(w http.ResponseWriter, r *http.Request) {
 	x.R, x.ctx, x.own.w, x.out = r, r.Context(), w, &x.own
 	x.own.takesJSON, x.own.takesEvents = accepts(r.Header["Accept"])
+	version := wire.First(r.Header, wire.HeaderVersion)
+	x.Stateless = version != "" && !slices.Contains(wire.SessionVersions, version)
 }
 
 // Context ends when the client cancels the request, as its era defines that.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -48,6 +49,7 @@ type stream struct {
 
 	id     []byte // of the listen request
 	filter wire.Filter
+	caller *authn.Principal
 }
 
 func (st *stream) signal() {
@@ -65,7 +67,14 @@ func (st *stream) wants(m *wire.Message) bool {
 }
 
 // Notify sends a message that belongs to no call. It never blocks, and leaves m as it is.
-func (s *Session) Notify(m *wire.Message) {
+func (s *Session) Notify(m *wire.Message) { s.NotifyIf(m, func(*authn.Principal) bool { return true }) }
+
+// NotifyIf is Notify for a message that not every token may hear. A listen
+// stream is judged by the token that opened it, and a session-era client by nil.
+func (s *Session) NotifyIf(m *wire.Message, hears func(*authn.Principal) bool) {
+	if !s.Stateless && !hears(nil) {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// In a fleet every gateway hears each notification, and only the one with the stream must keep it.
@@ -73,7 +82,7 @@ func (s *Session) Notify(m *wire.Message) {
 		s.backlog.push(m)
 	}
 	for _, st := range s.streams {
-		if s.Stateless && st.wants(m) {
+		if s.Stateless && st.wants(m) && hears(st.caller) {
 			st.outbox.push(tagged(m.Clone(), st.id))
 		} else if s.Stateless {
 			continue
@@ -90,7 +99,7 @@ func tagged(m *wire.Message, subscription []byte) *wire.Message {
 // Listen serves a subscriptions/listen request with the part of its filter that
 // is honoured. It returns the result that ends the subscription.
 func (x *Exchange) Listen(filter wire.Filter) (*wire.Message, error) {
-	st := &stream{outbox: new(outbox), id: x.id, filter: filter}
+	st := &stream{outbox: new(outbox), id: x.id, filter: filter, caller: x.Caller}
 	st.outbox.push(tagged(wire.NewRequest(nil, wire.Acknowledged, filter.Params()), x.id))
 	if err := x.serve(st); err != nil {
 		return nil, err
@@ -111,8 +120,8 @@ func (x *Exchange) serve(st *stream) error {
 	}
 	defer s.detach(st)
 	var expired <-chan time.Time
-	if !x.Expires.IsZero() {
-		expired = time.After(time.Until(x.Expires))
+	if x.Caller != nil {
+		expired = time.After(time.Until(x.Caller.Expires))
 	}
 	for open := x.out.event(comment); open; {
 		s.mu.Lock()

@@ -68,6 +68,9 @@ func (rt *Router) Apply(cfg *config.Config, discovered []config.Upstream) error 
 	}
 	changed = append(changed, rt.swap(context.Background(), next)...)
 
+	if rt.endpoint.Len() == 0 {
+		return nil
+	}
 	if accessChanged {
 		rt.herald.post(nil, wire.ListChanges[:]...)
 	}
@@ -132,6 +135,9 @@ func (rt *Router) swap(ctx context.Context, next *snapshot) (dropped []*source) 
 }
 
 func (rt *Router) retire(ctx context.Context, sources []*source) {
+	for _, src := range sources {
+		rt.lot.Wait(ctx, src.Upstream) // a call that waits for input finishes as it began, like any other
+	}
 	if len(sources) > 0 {
 		for _, s := range rt.endpoint.Sessions() {
 			clientOf(s).forget(sources)

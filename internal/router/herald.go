@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -16,7 +17,7 @@ type herald struct {
 
 	mu      sync.Mutex
 	pending news
-	running bool
+	timer   *time.Timer // of the next round
 	done    bool
 }
 
@@ -35,30 +36,35 @@ func (h *herald) post(src *source, changes ...string) {
 		}
 		h.pending[change][src] = struct{}{}
 	}
-	if !h.running {
-		h.running = true
-		go h.run()
+	if h.timer == nil && !h.done {
+		h.timer = time.AfterFunc(0, h.run)
 	}
 }
 
 func (h *herald) run() {
-	for {
-		h.mu.Lock()
-		pending := h.pending
-		if h.pending, h.running = nil, pending != nil && !h.done; !h.running {
-			h.mu.Unlock()
-			return
-		}
-		h.mu.Unlock()
-		h.announce(pending)
-		time.Sleep(heraldPause)
+	h.mu.Lock()
+	pending := h.pending
+	if h.pending = nil; pending == nil {
+		h.timer = nil
+	}
+	h.mu.Unlock()
+	if pending == nil {
+		return
+	}
+	h.announce(pending)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.done {
+		h.timer.Reset(heraldPause)
 	}
 }
 
 func (h *herald) stop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.done = true
+	if h.done = true; h.timer != nil {
+		h.timer.Stop()
+	}
 }
 
 func (h *herald) stopped() bool {
@@ -75,18 +81,20 @@ func (rt *Router) announce(n news) {
 	}
 	for _, s := range rt.endpoint.Sessions() {
 		c := clientOf(s)
-		v, ok := c.viewer(nil)
-		if !ok && v.who != nil {
+		if v, ok := c.viewer(nil); !ok && v.who != nil {
 			rt.endpoint.End(s) // its caller is in another tenant now, and would wait on a silent stream
 		}
 		for change, sources := range n {
-			for src := range sources {
-				if ok && (src == nil || v.sees(src.ID)) {
-					c.expire(sources, change)
-					s.Notify(notices[change])
-					break
+			c.expire(sources, change)
+			s.NotifyIf(notices[change], func(who *authn.Principal) bool {
+				v, ok := c.viewer(who)
+				for src := range sources {
+					if ok && (src == nil || v.sees(src.ID)) {
+						return true
+					}
 				}
-			}
+				return false
+			})
 		}
 	}
 }

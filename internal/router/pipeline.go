@@ -74,6 +74,9 @@ func (rt *Router) dispatch(c *call) (*wire.Message, error) {
 	rt.describe(c)
 	c.client = clientOf(c.x.Session)
 	c.client.act(c.who)
+	if c.event.Method == wire.Listen && c.x.ID() != nil {
+		return rt.listen(c) // it routes, authorizes and charges for many topics at once
+	}
 	if serve := rt.local(c); serve != nil {
 		if err := rt.charge(c); err != nil {
 			return nil, err
@@ -89,7 +92,7 @@ func (rt *Router) dispatch(c *call) (*wire.Message, error) {
 	if err := rt.precheck(c); err != nil {
 		return nil, err
 	}
-	if err := rt.charge(c); err != nil {
+	if err := rt.charge(c, c.member); err != nil {
 		return nil, err
 	}
 	return rt.relay(c)
@@ -107,8 +110,6 @@ func (rt *Router) local(c *call) func(*Router, *call) (*wire.Message, error) {
 	switch c.event.Method {
 	case wire.Initialize, wire.Discover:
 		return (*Router).greet
-	case wire.Listen:
-		return (*Router).listen
 	case wire.SetLevel:
 		return (*Router).setLevel
 	case wire.ListTasks:
@@ -140,7 +141,7 @@ func (rt *Router) authenticate(c *call) (err error) {
 		return nil
 	}
 	if c.who, err = rt.opts.Auth.Authenticate(c.x.R.Context(), wire.First(c.x.R.Header, "Authorization")); err == nil {
-		c.x.Expires = c.who.Expires
+		c.x.Caller = c.who
 		return nil
 	}
 	refusal, ok := errors.AsType[*authn.Error](err)
@@ -156,20 +157,19 @@ func (rt *Router) authenticate(c *call) (err error) {
 
 // charge spends from all the limits that apply, or from none. It is the last
 // stage that can refuse, so a refused request is free.
-func (rt *Router) charge(c *call) error {
+func (rt *Router) charge(c *call, upstreams ...*member) error {
 	// An answer, a cancellation or a goodbye only ever ends work.
 	if c.x.ID() == nil && c.x.IsPlumbing() && c.x.R.Method != http.MethodGet {
 		return nil
 	}
-	var ofTenant, ofUpstream quota.Limits
+	limits := append(make([]quota.Limits, 0, 4), rt.limits, quota.ForPrincipal(rt.opts.Server, c.owner))
 	if c.tenant != nil {
-		ofTenant = quota.ForTenant(c.tenant.Config)
+		limits = append(limits, quota.ForTenant(c.tenant.Config))
 	}
-	if c.member != nil {
-		ofUpstream = c.member.limits
+	for _, m := range upstreams {
+		limits = append(limits, m.limits)
 	}
-	spends := c.member != nil && !c.undoes
-	over := quota.Charge(c.x.Context(), rt.opts.Store, spends, rt.limits, quota.ForPrincipal(rt.opts.Server, c.owner), ofTenant, ofUpstream)
+	over := quota.Charge(c.x.Context(), rt.opts.Store, len(upstreams) > 0 && !c.undoes, limits...)
 	if over == nil {
 		return nil
 	}

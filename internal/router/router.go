@@ -81,7 +81,7 @@ func (rt *Router) CheckHost(r *http.Request) error { return rt.endpoint.CheckHos
 // Drain ends the idle streams, and waits until no call is parked. Calls go on.
 func (rt *Router) Drain(ctx context.Context) {
 	rt.endpoint.Drain()
-	rt.lot.Wait(ctx)
+	rt.lot.Wait(ctx, nil)
 }
 
 // Draining reports whether Drain has been called.

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -52,6 +53,20 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 	if len(asked.Topics) > endpoint.MaxTopics {
 		return nil, endpoint.ErrTooManyTopics
 	}
+	type wish struct{ public, own wire.Topic }
+	wishes := map[*member][]wish{}
+	for _, public := range asked.Topics {
+		if public.Task && c.x.Session.Can&wire.CanTasks == 0 {
+			return nil, wire.MissingCapability(wire.CanTasks)
+		}
+		if m, own, ok := rt.locateTopic(c, public); ok {
+			wishes[m] = append(wishes[m], wish{public, own})
+		}
+	}
+	if err := rt.charge(c, slices.Collect(maps.Keys(wishes))...); err != nil {
+		return nil, err
+	}
+
 	honoured := wire.Filter{Lists: asked.Lists}
 	if asked.Lists != nil {
 		if servers := rt.meet(c, c.visible()); c.snap.passthrough != nil && len(servers) == 1 && servers[0] != nil {
@@ -59,34 +74,14 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 			honoured.Lists = slices.DeleteFunc(honoured.Lists, func(change string) bool { return !slices.Contains(announced, change) })
 		}
 	}
-
-	type wish struct{ public, own wire.Topic }
-	wishes := map[*link][]wish{}
-	for _, public := range asked.Topics {
-		if public.Task && c.x.Session.Can&wire.CanTasks == 0 {
-			return nil, wire.MissingCapability(wire.CanTasks)
-		}
-		m, own, ok := rt.locateTopic(c, public)
-		if !ok {
-			continue
-		}
+	for m, all := range wishes {
 		l := c.client.link(m.source)
-		if wishes[l] == nil { // each upstream costs what a resources/subscribe would
-			c.member = m
-			if err := rt.charge(c); err != nil {
-				return nil, err
-			}
-			c.member = nil
-		}
-		if err := l.subscribe(holder, public.Name, interest{own, c.who}); err != nil {
-			return nil, err
-		}
-		defer l.unsubscribe(holder, public.Name)
-		wishes[l] = append(wishes[l], wish{public, own})
-	}
-	for l, all := range wishes {
 		var topics []wire.Topic
 		for _, w := range all {
+			if err := l.subscribe(holder, w.public.Name, interest{w.own, c.who}); err != nil {
+				return nil, err
+			}
+			defer l.unsubscribe(holder, w.public.Name)
 			topics = append(topics, w.own)
 		}
 		defer l.Unwatch(holder)
@@ -118,6 +113,9 @@ func (rt *Router) locateTopic(c *call, public wire.Topic) (m *member, own wire.T
 		u = use{method: wire.ReadResource, name: own.Name}
 	}
 	if err != nil {
+		if refusal := wire.AsError(err); refusal.Code == wire.CodeDenied {
+			c.event.Decision, c.event.Reason = audit.Deny, refusal.Reason
+		}
 		return nil, own, false
 	}
 	decision := c.decide(m.ID, u)

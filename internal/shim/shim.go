@@ -108,7 +108,7 @@ var errDraining = wire.Unavailable("shutting_down", "the server is shutting down
 // Drain drops readiness, ends the idle streams, and waits until no call is parked. Calls go on.
 func (s *Shim) Drain(ctx context.Context) {
 	s.endpoint.Drain()
-	s.lot.Wait(ctx)
+	s.lot.Wait(ctx, nil)
 }
 
 // Close fails the calls in flight, and returns when every child is gone. The

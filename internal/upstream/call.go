@@ -59,7 +59,7 @@ func (s *Session) Call(ctx context.Context, c *Call) (reply *wire.Message, err e
 		return reply, err
 	}
 	err = errNoReplica
-	for _, r := range s.up.inTurn() {
+	for _, r := range s.up.inTurn(&s.up.calls) {
 		if d := dialect(r.dialect.Load()); c.Replica != "" && r.key != c.Replica || d != stateless && d != unknownDialect {
 			continue
 		}
@@ -86,7 +86,12 @@ func (s *Session) callOn(ctx context.Context, r *replica, c *Call) (*wire.Messag
 	if err != nil {
 		return nil, err
 	}
+	breaks := r.breaks.Load()
 	reply, err := s.exchange(ctx, r, c)
+	// The calls that one crash breaks off are one failure, not many in a row.
+	if _, answered := errors.AsType[statusError](err); reason(err) == ReasonFailed && !answered && !r.breaks.CompareAndSwap(breaks, breaks+1) && !probe {
+		return nil, err
+	}
 	if err == nil && reply.Status >= 500 {
 		s.up.settle(r, probe, s.up.fail(ReasonFailed, "answered "+statusError(reply.Status).Error(), nil))
 	} else {

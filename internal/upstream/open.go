@@ -61,7 +61,7 @@ func (e wrongDialect) Unwrap() error { return e.error }
 
 // Open starts a session on the next replica that can be reached.
 func (u *Upstream) Open(ctx context.Context, hello Hello) (s *Session, err error) {
-	for _, r := range u.inTurn() {
+	for _, r := range u.inTurn(&u.openings) {
 		if s, err = u.openOn(ctx, r, hello); !unsent(err) && !isFailure(err) || ctx.Err() != nil {
 			break
 		}

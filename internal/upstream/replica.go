@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/foldmcp/fold/internal/breaker"
@@ -28,9 +29,11 @@ type replica struct {
 
 	dialect   atomic.Int32 // that last worked
 	version   atomic.Pointer[string]
-	restUntil atomic.Pointer[time.Time] // set while it cannot be connected to
-	ejected   atomic.Bool               // by the health check
-	removed   atomic.Bool               // from the configuration
+	restUntil atomic.Pointer[time.Time]   // set while it cannot be connected to
+	refusing  atomic.Pointer[net.OpError] // set while its port is closed
+	breaks    atomic.Uint32               // counts the times that it broke off calls
+	ejected   atomic.Bool                 // by the health check
+	removed   atomic.Bool                 // from the configuration
 	problem   atomic.Pointer[wire.Error]
 }
 
@@ -63,7 +66,7 @@ func (r *replica) fit() bool {
 
 // inTurn returns the replicas in the order to try them: the fit ones in
 // rotation, then the others, since one that may have recovered beats none.
-func (u *Upstream) inTurn() []*replica {
+func (u *Upstream) inTurn(turn *atomic.Uint32) []*replica {
 	all := u.current.Load().replicas
 	if len(all) == 1 {
 		return all
@@ -76,7 +79,7 @@ func (u *Upstream) inTurn() []*replica {
 			unfit = append(unfit, r)
 		}
 	}
-	first := int(u.turn.Add(1)-1) % max(len(fit), 1)
+	first := int(turn.Add(1)-1) % max(len(fit), 1)
 	return slices.Concat(fit[first:], fit[:first], unfit)
 }
 
@@ -89,6 +92,7 @@ func (u *Upstream) canLeave(r *replica) bool {
 func (u *Upstream) Ready() error {
 	wait := time.Duration(math.MaxInt64)
 	for _, r := range u.current.Load().replicas {
+		u.knock(r)
 		if wait = min(wait, r.breaker.Wait()); wait == 0 {
 			return nil
 		}
@@ -96,8 +100,30 @@ func (u *Upstream) Ready() error {
 	return u.circuitOpen(wait)
 }
 
+// knock closes a circuit that opened on a closed port, if that port is open
+// again. A restart is then over as soon as it is over. The check burdens no
+// server, and stops for good if it is ever slow.
+func (u *Upstream) knock(r *replica) {
+	refusal := r.refusing.Load()
+	if refusal == nil || r.breaker.Wait() == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(u.ctx, knockTime)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, refusal.Net, refusal.Addr.String())
+	if err == nil {
+		conn.Close()
+		u.settle(r, false, nil)
+	} else if !errors.Is(err, syscall.ECONNREFUSED) {
+		r.refusing.Store(nil)
+	}
+}
+
+const knockTime = 250 * time.Millisecond
+
 // admit asks r's breaker. If it admits, settle must follow.
 func (u *Upstream) admit(r *replica) (probe bool, err error) {
+	u.knock(r)
 	wait, probe := r.breaker.Allow(u.current.Load().breaker)
 	if wait > 0 {
 		return false, u.circuitOpen(wait)
@@ -126,6 +152,14 @@ func (u *Upstream) settle(r *replica, probe bool, err error) {
 		return
 	}
 	s := u.current.Load()
+	refusal, _ := errors.AsType[*net.OpError](err)
+	if !errors.Is(err, syscall.ECONNREFUSED) || refusal == nil || refusal.Addr == nil {
+		refusal = nil
+	}
+	// A call that was broken off earlier may be the last to report.
+	if refusal != nil || reason(err) != ReasonFailed || r.breaker.Wait() == 0 {
+		r.refusing.Store(refusal)
+	}
 	if r.note(err); reason(err) == ReasonUnreachable {
 		r.restUntil.Store(new(time.Now().Add(s.breaker.Rest)))
 	}
@@ -142,6 +176,7 @@ func (r *replica) note(err error) {
 	} else if r.problem.Load() != nil {
 		r.problem.Store(nil)
 		r.restUntil.Store(nil)
+		r.refusing.Store(nil)
 	}
 }
 

@@ -147,6 +147,8 @@ func (t streamable) forgotten(status int, text []byte, reply *wire.Message) bool
 		return true
 	case wire.CodeHeaderMismatch:
 		return !t.Server.Stateless()
+	case wire.CodeInvalidParams: // for want of _meta; a session-era server's own comes with 200
+		return !t.Server.Stateless() && status == http.StatusBadRequest
 	case 0, wire.CodeInvalidRequest, -32000, -32001: // what SDKs answer before any handler runs
 		return status == http.StatusNotFound || aboutSession.Match(text) || t.Server.Stateless() && reply == nil
 	}

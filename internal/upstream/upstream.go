@@ -37,7 +37,8 @@ type Upstream struct {
 	opts    Options
 	log     *slog.Logger
 	current atomic.Pointer[settings]
-	turn    atomic.Uint32
+	// Openings and stateless calls each go round by themselves, or the two could fall into step.
+	openings, calls atomic.Uint32
 
 	ctx        context.Context // its lifetime
 	stop       context.CancelFunc

@@ -171,7 +171,14 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 		g.stop()
 		g.background.Wait()
 		if g.router != nil {
-			g.router.Close(ctx)
+			// A slow upstream must not use up the time that audit and state need.
+			ending := ctx
+			if deadline, ok := ctx.Deadline(); ok {
+				var cancel context.CancelFunc
+				ending, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+				defer cancel()
+			}
+			g.router.Close(ending)
 		}
 		if g.fleet != nil {
 			g.fleet.Close()
