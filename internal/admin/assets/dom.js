@@ -40,7 +40,7 @@ export const code = (text) => set(h("pre", text), { tabindex: 0 });
 export const facts = (pairs) => h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
 
 export const number = (n) => n.toLocaleString("en", { maximumSignificantDigits: Number.isInteger(n) ? 21 : 3 });
-export const duration = (ms) => (ms < 1000 ? `${number(+ms.toPrecision(3))} ms` : `${number(+(ms / 1000).toPrecision(3))} s`);
+export const duration = (ms) => (ms < 995 ? `${number(+ms.toPrecision(2))} ms` : `${number(+(ms / 1000).toPrecision(2))} s`);
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 
 export function relative(time) {

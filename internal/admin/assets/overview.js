@@ -47,7 +47,7 @@ const budgetRow = (kind, { id, upstreams, rateLimit, budget }) => h("tr",
   h("td", kind === "tenant" ? (upstreams ? upstreams.join(", ") || "none" : "all") : none()),
   h("td.tight", rateLimit ? `${number(rateLimit.requestsPerMinute)} a minute` : none()),
   h("td", budget ? gauge(budget) : none()),
-  h("td.number", budget ? [budget.used === undefined ? "?" : number(budget.used), h("span.dim", ` of ${number(budget.limit)} this ${budget.period}`)] : none()),
+  h("td.number", budget ? [budget.used === undefined ? "?" : number(budget.used), h("span.dim", ` of ${number(budget.limit)} ${budget.period === "day" ? "today" : `this ${budget.period}`}`)] : none()),
   h("td.tight", budget ? relative(budget.resets) : none()),
 );
 

@@ -1,5 +1,5 @@
 import { api, callTool } from "./api.js";
-import { $, badge, code, duration, fill, h, matcher, number, set } from "./dom.js";
+import { $, badge, code, duration, facts, fill, h, matcher, number, set } from "./dom.js";
 import { explainTool } from "./explain.js";
 
 const mostShown = 200;
@@ -13,7 +13,7 @@ export async function showTools(path) {
   mcpPath = path;
   const catalog = await api("tools");
   tools = catalog.tools.map((t) => ({ ...t, haystack: [t.name, t.upstream, text(t.definition.title), text(t.definition.description)].join(" ").toLowerCase() }));
-  fill($("tool-problems"), catalog.problems.map((p) => h("p.notice.warn", h("strong", p.upstream), `: ${p.message}`)));
+  fill($("tool-problems"), catalog.problems.map((p) => h("p.notice.warn", "The tools of ", h("strong", p.upstream), ` could not be read: ${p.message}.`)));
   if (!tools.some((t) => t.name === chosen?.name)) choose(tools[0]);
   list();
 }
@@ -69,6 +69,13 @@ function skeleton(schema) {
   }));
 }
 
+function parameters(schema) {
+  const isRequired = (name) => Array.isArray(schema.required) && schema.required.includes(name);
+  const all = typeof schema?.properties === "object" ? Object.entries(schema.properties ?? {}).slice(0, mostShown) : [];
+  return all.length > 0 && facts(all.map(([name, p]) =>
+    [h("code", name), [[text(p?.type) || "value", isRequired(name) ? "required" : "optional"].join(", "), h("small", text(p?.description))]]));
+}
+
 function choose(tool) {
   chosen = tool;
   if (($("tool").hidden = !tool)) return;
@@ -77,6 +84,7 @@ function choose(tool) {
     h("div.heading", h("h2.mono", tool.name), badge("dim", tool.upstream), !tool.allowed && badge("warn", "denied to you"),
       annotations?.readOnlyHint === true && badge("good", "says it only reads"), annotations?.destructiveHint === true && badge("bad", "says it can destroy")),
     text(description) && h("p.prose", description),
+    parameters(inputSchema),
     h("details", h("summary", "Definition"), code(pretty(tool.definition))));
   $("arguments").value = pretty(skeleton(inputSchema));
   fill($("result"));
