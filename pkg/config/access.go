@@ -8,6 +8,7 @@ type Auth struct {
 	Resource string   `json:"resource,omitzero"`
 	Issuers  []Issuer `json:"issuers,omitzero"`
 	Scopes   []string `json:"scopes,omitzero"` // advertised, not enforced
+	APIKeys  []APIKey `json:"apiKeys,omitzero"`
 	EMA      *EMA     `json:"ema,omitzero"`
 }
 
@@ -22,6 +23,14 @@ const (
 	AuthDisabled AuthMode = "disabled"
 	AuthRequired AuthMode = "required"
 )
+
+// APIKey is a bearer token that stands for a principal, where there is no identity provider.
+type APIKey struct {
+	SHA256 string                    `json:"sha256"` // of the key, in hex
+	Sub    string                    `json:"sub"`
+	Groups []string                  `json:"groups,omitzero"`
+	Claims map[string]jsontext.Value `json:"claims,omitzero"`
+}
 
 // Issuer is a trusted identity provider.
 type Issuer struct {
@@ -65,11 +74,12 @@ const (
 	Deny  Decision = "deny"
 )
 
-// Rule allows some principals some invocations.
+// Rule allows or denies some principals some invocations.
 type Rule struct {
 	ID       string    `json:"id"`
 	Subjects *Subjects `json:"subjects,omitzero"` // nil is anyone
-	Allow    []Target  `json:"allow"`
+	Allow    []Target  `json:"allow,omitzero"`
+	Deny     []Target  `json:"deny,omitzero"` // wins over any allow
 }
 
 // Subjects selects principals: (Subs or Groups) and Issuers and Claims.
@@ -85,6 +95,7 @@ type Target struct {
 	Server  string   `json:"server"`
 	Methods []string `json:"methods,omitzero"` // nil is all
 	Names   []string `json:"names,omitzero"`   // nil is all
+	When    string   `json:"when,omitzero"`    // CEL over args, claims and annotations; empty always holds
 }
 
 // Tenant is a group of principals with shared limits.
@@ -94,4 +105,26 @@ type Tenant struct {
 	Budget    *Budget    `json:"budget,omitzero"`
 	RateLimit *RateLimit `json:"rateLimit,omitzero"`
 	Upstreams []string   `json:"upstreams,omitzero"` // nil is all
+}
+
+// Hook is an outside service that allows or denies requests and results.
+type Hook struct {
+	URL       string      `json:"url"`
+	TimeoutMs Millis      `json:"timeoutMs,omitzero"`
+	Phases    []HookPhase `json:"phases,omitzero"`
+	OnError   Decision    `json:"onError,omitzero"`
+}
+
+// HookPhase is a point at which the hook is asked.
+type HookPhase string
+
+// The phases.
+const (
+	PhaseRequest HookPhase = "request"
+	PhaseResult  HookPhase = "result"
+)
+
+// Pinning holds upstreams to the tool definitions that were approved.
+type Pinning struct {
+	LockFile string `json:"lockFile"`
 }

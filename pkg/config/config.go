@@ -14,6 +14,9 @@ type Config struct {
 	Auth      Auth       `json:"auth,omitzero"`
 	Policy    *Policy    `json:"policy,omitzero"` // nil allows everything
 	Tenants   []Tenant   `json:"tenants,omitzero"`
+	Views     []View     `json:"views,omitzero"`
+	Hook      *Hook      `json:"hook,omitzero"`    // nil asks nobody
+	Pinning   *Pinning   `json:"pinning,omitzero"` // nil locks nothing
 	Audit     Audit      `json:"audit,omitzero"`
 	Server    Server     `json:"server,omitzero"`
 	Routing   Routing    `json:"routing,omitzero"`
@@ -39,6 +42,7 @@ type Server struct {
 	MaxSessions             int              `json:"maxSessions,omitzero"`
 	MaxSessionsPerPrincipal int              `json:"maxSessionsPerPrincipal,omitzero"`
 	MetricsAddr             string           `json:"metricsAddr,omitzero"`
+	TLS                     *ServerTLS       `json:"tls,omitzero"` // nil serves plain HTTP
 	RedisURL                string           `json:"redisUrl,omitzero"`
 	Admin                   *Admin           `json:"admin,omitzero"` // nil has no administrators
 }
@@ -46,6 +50,20 @@ type Server struct {
 // Admin says who may use the console of a gateway that has auth.
 type Admin struct {
 	Subjects Subjects `json:"subjects"`
+}
+
+// ServerTLS names the gateway's own certificate, in PEM files.
+type ServerTLS struct {
+	CertFile string `json:"certFile"`
+	KeyFile  string `json:"keyFile"`
+}
+
+// View is a narrower form of the federation, served at {mcpPath}/{id}.
+type View struct {
+	ID        string   `json:"id"`
+	Upstreams []string `json:"upstreams,omitzero"` // ids; nil is all
+	Tools     []string `json:"tools,omitzero"`     // patterns of public names; nil is all
+	Search    bool     `json:"search,omitzero"`    // list only search_tools and call_tool
 }
 
 // ServerRateLimit bounds all requests, and each principal's. Zero is no bound.

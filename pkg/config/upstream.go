@@ -11,6 +11,9 @@ type Upstream struct {
 	Owner          *Owner            `json:"owner,omitzero"`
 	Labels         map[string]string `json:"labels,omitzero"`
 	Auth           UpstreamAuth      `json:"auth,omitzero"`
+	Headers        *Headers          `json:"headers,omitzero"`
+	TLS            *UpstreamTLS      `json:"tls,omitzero"`
+	Tools          *Tools            `json:"tools,omitzero"` // nil shows all as they are
 	Timeouts       Timeouts          `json:"timeouts,omitzero"`
 	CircuitBreaker CircuitBreaker    `json:"circuitBreaker,omitzero"`
 	RateLimit      *RateLimit        `json:"rateLimit,omitzero"`
@@ -25,6 +28,34 @@ func (u *Upstream) Endpoints() []string {
 		return []string{u.URL}
 	}
 	return u.URLs
+}
+
+// PerCaller reports whether the upstream learns anything of who the caller is, so that its lists cannot be shared.
+func (u *Upstream) PerCaller() bool {
+	return u.Auth.PerCaller() || u.Headers != nil && len(u.Headers.Forward)+len(u.Headers.Claims) > 0
+}
+
+// Headers are further HTTP headers for an upstream.
+type Headers struct {
+	Set     map[string]string `json:"set,omitzero"`     // fixed values
+	Forward []string          `json:"forward,omitzero"` // the client's own, by name
+	Claims  map[string]string `json:"claims,omitzero"`  // each header's verified claim
+}
+
+// UpstreamTLS names PEM files for the connections to an upstream.
+type UpstreamTLS struct {
+	CAFile     string `json:"caFile,omitzero"` // empty trusts the system's roots
+	CertFile   string `json:"certFile,omitzero"`
+	KeyFile    string `json:"keyFile,omitzero"`
+	ServerName string `json:"serverName,omitzero"` // empty is the URL's host
+}
+
+// Tools shapes an upstream's tools. Its patterns and keys are bare names.
+type Tools struct {
+	Include      []string          `json:"include,omitzero"` // nil is all
+	Exclude      []string          `json:"exclude,omitzero"`
+	Rename       map[string]string `json:"rename,omitzero"` // to a whole public name
+	Descriptions map[string]string `json:"descriptions,omitzero"`
 }
 
 // Protocol says which era is tried first. Each falls back to the other.
