@@ -1,0 +1,99 @@
+//go:build release
+
+package ship
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/foldmcp/fold/e2e/internal/proc"
+	"github.com/foldmcp/fold/e2e/internal/rig"
+)
+
+const contextVariable = "FOLD_TEST_BUILD_CONTEXT"
+
+// The daemon has a network and mounts of its own, and so can pull nothing. The host's
+// compiler therefore stands in for the Dockerfile's first stage, and scratch for Node.js.
+func TestImages(t *testing.T) {
+	if context := os.Getenv(contextVariable); context != "" {
+		runImages(t, context)
+		return
+	}
+	source, context := clone(t), t.TempDir()
+	run(t, source, []string{"CGO_ENABLED=0"}, "go", "build", "-trimpath", "-o", context+"/out/bin/", "./cmd/...", "./e2e/discovery/toolserver")
+	must(t, os.Mkdir(context+"/out/empty", 0o755))
+	write(t, context, "out/ca-certificates.crt", "")
+	_, stages, _ := strings.Cut(string(read(t, source+"/Dockerfile")), "\nFROM scratch")
+	write(t, context, "Dockerfile", "ARG STDIO_BASE=scratch\nFROM scratch AS build\nCOPY out /out\nFROM scratch"+stages)
+
+	cmd := exec.Command(os.Args[0], "-test.run", "^TestImages$")
+	cmd.Env = append(os.Environ(), contextVariable+"="+context)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
+	if out, err := cmd.CombinedOutput(); errors.Is(err, syscall.EPERM) {
+		t.Skip("a Docker daemon cannot start here: making namespaces needs root")
+	} else if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func startDaemon(t *testing.T) (docker func(args ...string) string) {
+	unpacked := filepath.Join(os.Getenv("FOLD_TOOLS"), "docker")
+	libraries, _ := filepath.Glob(unpacked + "/usr/lib/*-linux-*")
+	older, _ := filepath.Glob(unpacked + "/lib/*-linux-*")
+	t.Setenv("PATH", unpacked+"/usr/bin:"+unpacked+"/usr/sbin:"+os.Getenv("PATH"))
+	t.Setenv("LD_LIBRARY_PATH", strings.Join(append(libraries, older...), ":"))
+	run(t, "", nil, "ip", "link", "set", "lo", "up")
+	must(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, ""))
+	const host = "--host=unix:///run/test-docker.sock"
+	daemon := proc.Start(t, exec.Command("dockerd", host, "--data-root=/run/data", "--storage-driver=vfs", "--iptables=false",
+		"--config-file", write(t, "/run", "daemon.json", `{"deprecated-key-path": "/run/key.json"}`)))
+	daemon.Stderr.Await(t, "API listen on")
+	return func(args ...string) string { return run(t, "", nil, "docker", append([]string{host}, args...)...) }
+}
+
+func runImages(t *testing.T, context string) {
+	docker := startDaemon(t)
+	for _, image := range commands {
+		docker("build", "--target", image, "--tag", image+":dev", context)
+		contains(t, docker("inspect", "--format", "{{.Config.User}}", image+":dev"), "65532:65532")
+	}
+	start := func(name string, args ...string) {
+		docker(append([]string{"run", "--detach", "--name", name, "--network=host", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"}, args...)...)
+	}
+	await := func(url, text string) {
+		proc.Eventually(t, func() error {
+			if _, page := (&proc.Process{Base: url}).Get(""); !strings.Contains(page, text) {
+				return fmt.Errorf("%s has no %s: %s", url, text, page)
+			}
+			return nil
+		})
+	}
+	etc := "/run/etc"
+	write(t, etc, "providers/found.yaml", `{mode: http, connection: {url: "http://127.0.0.1:8092/mcp"}}`)
+	write(t, etc, "discovery.yaml", "discovery: {sources: [{type: filesystem, path: providers}]}")
+	// The budget makes the gateway write to its volume.
+	write(t, etc, "fold.config.json", `{"discovery": {"url": "http://127.0.0.1:8090"},
+		"upstreams": [{"id": "static", "namespace": "static", "url": "http://127.0.0.1:8091/mcp", "budget": {"period": "month", "upstreamCalls": 9}}]}`)
+	for name, port := range map[string]string{"static": "8091", "found": "8092"} {
+		start(name, "--volume", context+"/out/bin/toolserver:/toolserver:ro", "fold-stdio:dev", "--port", port, "--env", "GREETING="+name, "/toolserver")
+		await("http://127.0.0.1:"+port+"/healthz", "ok")
+	}
+	start("discovery", "--volume", etc+":/etc/fold:ro", "fold-discovery:dev", "--config", "/etc/fold/discovery.yaml")
+	start("gateway", "--volume", etc+":/etc/fold:ro", "--volume", "state:/var/lib/fold", "fold:dev")
+	await("http://127.0.0.1:8080/health", `"found"`)
+
+	client := rig.Connect(t, "http://127.0.0.1:8080/mcp", rig.Session)
+	for _, name := range []string{"static", "found"} {
+		contains(t, client.Tool(name+"__hello", "{}").Text(), name)
+	}
+	for _, name := range []string{"gateway", "discovery", "static", "found"} {
+		docker("stop", "--time=35", name)
+		contains(t, docker("inspect", "--format", "exit {{.State.ExitCode}}", name), "exit 0")
+	}
+}
