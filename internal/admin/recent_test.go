@@ -45,7 +45,7 @@ func TestUpkeepIsLeftOutUnlessItIsRefused(t *testing.T) {
 		r.Record(&audit.Event{Time: noon, Method: method, Outcome: audit.OutcomeOK})
 	}
 	r.Record(&audit.Event{Time: noon, Method: "POST", Outcome: audit.OutcomeUnauthenticated})
-	if calls := r.read(noon).Calls; len(calls) != 2 || calls[0].Method != "POST" || calls[1].Method != "tools/list" {
+	if calls := r.read(noon).Calls; len(calls) != 2 || calls[0].Outcome != audit.OutcomeUnauthenticated || calls[1].Method != "tools/list" {
 		t.Errorf("got %v", calls)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 const (
 	maxFileBytes = 16 << 20
+	maxServers   = 1000
 	maxBrackets  = 200_000 // bounds the parser's recursion
 )
 
@@ -73,7 +74,11 @@ func readText(path string) ([]byte, error) {
 }
 
 func parse(text []byte) (*document, error) {
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("it is empty")
+	} else if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		return nil, errors.New("it begins with a Markdown fence; keep only the JSON inside")
+	} else if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
 		return nil, fmt.Errorf("it has more than %d objects and arrays", maxBrackets)
 	}
 	plain, err := hujson.Standardize(append(text, '\n')) // a last comment needs its line ended

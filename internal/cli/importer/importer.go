@@ -90,14 +90,19 @@ func Read(path string, discoveryPort int) (*Plan, error) {
 		j.inputs[in.ID] = in.Description
 	}
 	for _, servers := range []map[string]jsontext.Value{d.MCPServers, d.Servers, settings.Servers} {
+		if len(servers) > maxServers {
+			return nil, fmt.Errorf("%s lists more than %d servers", path, maxServers)
+		}
 		for _, name := range slices.Sorted(maps.Keys(servers)) {
-			if err := j.add(name, servers[name]); err != nil {
+			if servers[name].Kind() != '{' { // people write comments so
+				j.Notes = append(j.Notes, Note{name, "it is not an object, so it is not taken for a server"})
+			} else if err := j.add(name, servers[name]); err != nil {
 				j.LeftOut = append(j.LeftOut, Note{name, err.Error()})
 			}
 		}
 	}
-	if len(j.Servers)+len(j.LeftOut)+len(j.Notes) == 0 {
-		return nil, fmt.Errorf(`%s lists no servers under "mcpServers" or "servers"`, path)
+	if len(j.Servers)+len(j.LeftOut) == 0 {
+		return nil, fmt.Errorf(`%s lists no enabled servers under "mcpServers" or "servers"`, path)
 	}
 	return &j.Plan, j.finish(discoveryPort)
 }

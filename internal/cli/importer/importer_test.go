@@ -91,7 +91,10 @@ func TestWhatEntriesBecome(t *testing.T) {
 		`"command":"x","env":{"TOKEN":"${env:TOKEN}"}`:                                 "command: x env: TOKEN: null",
 		`"command":"x","env":{"REDIS_URL":"redis://:pw@db"}`:                           `REDIS_URL="$S_REDIS_URL" exec x env: S_REDIS_URL: null`,
 		`"command":"x","args":["--header","Authorization:${H}"],"env":{"H":"abc"}`:     "command: x args: - --header - Authorization:${H} env: H: null",
-		`"command":"x","disabled":true`:                                                "it is disabled",
+		`"command":"x","disabled":true},"t":{"command":"y"`:                            "it is disabled",
+		`"command":"x"},"//":"a comment","t":{"command":"y"`:                           "not taken for a server",
+		`"url":"https://a.example","headers":{"Authorization":"Bearer\u00a0x"}`:        `"secretRef": "S_TOKEN" }`,
+		`"url":"https://a.example","headers":{"Authorization":""}`:                     `"namespace": "s" }`,
 		`"command":"x","autoApprove":[]`:                                               "not carried over: autoApprove",
 		`"command":"x","disabledTools":["delete"]`:                                     "disabledTools would be lost",
 		`"command":"x","includeTools":[]`:                                              "includeTools would be lost",
@@ -132,7 +135,9 @@ func TestABadFileIsExplainedWithoutQuotingIt(t *testing.T) {
 		`{"mcpServers":"hunter2"}`:       `"/mcpServers" has the wrong type`,
 		`{"mcpServers":{"a":{},"a":{}}}`: `"/mcpServers/a" is there twice`,
 		`["hunter2"]`:                    "must be a JSON object",
-		`{}`:                             "lists no servers",
+		`{}`:                             "lists no enabled servers",
+		"\r\n":                           "it is empty",
+		"```json\n{}\n```":               "Markdown fence",
 		strings.Repeat("[", 1<<20):       "more than 200000",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -16,7 +16,7 @@ import (
 var (
 	// ownHeaders are those that fold sets by itself.
 	ownHeaders = []string{"accept", "content-type", "user-agent", "mcp-protocol-version"}
-	authScheme = regexp.MustCompile(`^(?i:bearer|basic|token) +`)
+	authScheme = regexp.MustCompile(`^(?i:bearer|basic|token)[\s\p{Zs}]+`)
 )
 
 func (s *server) addUpstream(address string) error {
@@ -30,7 +30,7 @@ func (s *server) addUpstream(address string) error {
 	}
 	headers := map[string]scalar{}
 	for name, text := range s.Headers {
-		if !slices.Contains(ownHeaders, strings.ToLower(name)) {
+		if strings.TrimSpace(string(text)) != "" && !slices.Contains(ownHeaders, strings.ToLower(name)) {
 			headers[name] = text
 		}
 	}
