@@ -14,9 +14,9 @@ import (
 
 // layers runs from the bottom up. A package is in the layer of the directory above it, unless it has its own.
 var layers = []struct{ name, packages string }{
-	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/bus internal/buildinfo"},
+	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/bus internal/buildinfo internal/condition"},
 	{"governance", `internal/authn internal/authtest internal/ema internal/credential internal/policy internal/tenant
-		internal/quota internal/breaker internal/audit internal/telemetry internal/fleet`},
+		internal/quota internal/breaker internal/audit internal/telemetry internal/fleet internal/hook`},
 	{"protocol", "internal/endpoint internal/upstream internal/catalog internal/bridge"},
 	{"features", "internal/shim internal/router internal/source internal/discovery internal/admin internal/cli internal/demo"},
 	{"assembly", "pkg/gateway internal/registry"},

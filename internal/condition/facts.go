@@ -1,0 +1,223 @@
+package condition
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// ErrAmbiguous reports arguments that an upstream could read otherwise than an expression does.
+var ErrAmbiguous = errors.New("the arguments are ambiguous")
+
+// Facts are what is known of one call. Each is parsed once, if an expression reads it. What is absent is an empty map.
+type Facts struct {
+	Args        []byte
+	Claims      map[string]jsontext.Value
+	Annotations func() ([]byte, error)
+
+	args, claims, annotations ref.Val
+	watch                     watch
+}
+
+func (f *Facts) load(reads Variables) (err error) {
+	if reads&Args != 0 && f.args == nil {
+		if f.args, err = parse(f.Args, &f.watch); err != nil {
+			return fmt.Errorf("%w: %w", ErrAmbiguous, err)
+		}
+	}
+	if reads&Claims != 0 && f.claims == nil {
+		if f.claims, err = parseFrom(func() ([]byte, error) { return json.Marshal(f.Claims) }); err != nil {
+			return fmt.Errorf("reading the claims: %w", err)
+		}
+	}
+	if reads&Annotations != 0 && f.annotations == nil {
+		if f.annotations, err = parseFrom(f.Annotations); err != nil {
+			return fmt.Errorf("reading the annotations: %w", err)
+		}
+	}
+	return nil
+}
+
+type activation Facts
+
+func (a *activation) Parent() cel.Activation { return nil }
+
+func (a *activation) ResolveName(name string) (any, bool) {
+	switch variables[name] {
+	case Args:
+		return a.args, true
+	case Claims:
+		return a.claims, true
+	case Annotations:
+		return a.annotations, true
+	}
+	return nil, false
+}
+
+func parseFrom(source func() ([]byte, error)) (_ ref.Val, err error) {
+	var text []byte
+	if source != nil {
+		if text, err = source(); err != nil {
+			return nil, err
+		}
+	}
+	return parse(text, nil)
+}
+
+// parse reads a JSON object. With a watch, keys that differ only in case are an error too.
+func parse(text []byte, w *watch) (ref.Val, error) {
+	switch kind := jsontext.Value(text).Kind(); {
+	case len(text) == 0, kind == 'n':
+		text = []byte("{}")
+	case kind != '{':
+		return nil, errors.New("not a JSON object")
+	}
+	return readValue(jsontext.NewDecoder(bytes.NewBuffer(text)), w)
+}
+
+func readValue(d *jsontext.Decoder, w *watch) (ref.Val, error) {
+	token, err := d.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	switch token.Kind() {
+	case '{':
+		return readObject(d, w)
+	case '[':
+		var items []ref.Val
+		for d.PeekKind() != ']' {
+			item, err := readValue(d, w)
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item)
+		}
+		_, err := d.ReadToken()
+		return types.NewRefValList(types.DefaultTypeAdapter, items), err
+	case '"':
+		return types.String(token.String()), nil
+	case '0':
+		return number(token.String()), nil
+	case 't', 'f':
+		return types.Bool(token.Bool()), nil
+	}
+	return types.NullValue, nil
+}
+
+func readObject(d *jsontext.Decoder, w *watch) (ref.Val, error) {
+	members := map[ref.Val]ref.Val{}
+	o := &object{watch: w}
+	for d.PeekKind() != '}' {
+		token, err := d.ReadToken()
+		if err != nil {
+			return nil, err
+		}
+		key := token.String()
+		if members[types.String(key)], err = readValue(d, w); err != nil {
+			return nil, err
+		}
+		if w != nil {
+			if err := o.note(key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	_, err := d.ReadToken()
+	if o.Mapper = types.NewRefValMap(types.DefaultTypeAdapter, members); w == nil {
+		return o.Mapper, err
+	}
+	return o, err
+}
+
+// number makes a whole number an integer, however it is written. One that would
+// lose digits is an error value, which fails only an expression that uses it.
+func number(text string) ref.Val {
+	digits := text
+	if whole, fraction, ok := strings.Cut(text, "."); ok && strings.Trim(fraction, "0") == "" {
+		digits = whole
+	}
+	if i, err := strconv.ParseInt(digits, 10, 64); err == nil {
+		return types.Int(i)
+	}
+	if u, err := strconv.ParseUint(digits, 10, 64); err == nil {
+		return types.Uint(u)
+	}
+	f, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err != nil, math.Abs(f) >= 1<<53:
+		return types.NewErr("a number is too large to compare exactly")
+	case f == math.Trunc(f):
+		return types.Int(f)
+	}
+	return types.Double(f)
+}
+
+// A watch notes when an expression looks for a key that the arguments have in another case.
+// The expression would find nothing, where an upstream that ignores case finds the value.
+type watch struct {
+	literals []string
+	err      error
+}
+
+// An object is a map in the arguments.
+type object struct {
+	traits.Mapper
+	keys  map[string]string // by their folded form
+	watch *watch
+}
+
+// fold goes through both cases, which also joins the likes of ſ and s.
+func fold(key string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, key)
+}
+
+func (o *object) note(key string) error {
+	folded := fold(key)
+	if twin, ok := o.keys[folded]; ok {
+		return fmt.Errorf("the keys %.100q and %.100q differ only in case", twin, key)
+	}
+	if o.keys == nil {
+		o.keys = map[string]string{}
+	}
+	o.keys[folded] = key
+	return nil
+}
+
+func (o *object) seek(key ref.Val) {
+	if sought, ok := key.(types.String); ok {
+		if has, ok := o.keys[fold(string(sought))]; ok && has != string(sought) {
+			o.watch.err = fmt.Errorf("%w: they have %.100q where the rule reads %.100q", ErrAmbiguous, has, string(sought))
+		}
+	}
+}
+
+func (o *object) Find(key ref.Val) (ref.Val, bool) { o.seek(key); return o.Mapper.Find(key) }
+func (o *object) Get(key ref.Val) ref.Val          { o.seek(key); return o.Mapper.Get(key) }
+func (o *object) Contains(key ref.Val) ref.Val     { o.seek(key); return o.Mapper.Contains(key) }
+
+// Equal lets the other map do the looking up, so that it passes through Find.
+func (o *object) Equal(other ref.Val) ref.Val {
+	if _, ok := other.(*object); ok {
+		return o.Mapper.Equal(other)
+	}
+	return other.Equal(o)
+}
+
+// Iterator cannot see what the keys are compared with, so it takes every string of the expression for one.
+func (o *object) Iterator() traits.Iterator {
+	for _, literal := range o.watch.literals {
+		o.seek(types.String(literal))
+	}
+	return o.Mapper.Iterator()
+}
