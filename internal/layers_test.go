@@ -16,7 +16,7 @@ import (
 var layers = []struct{ name, packages string }{
 	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/bus internal/buildinfo internal/condition"},
 	{"governance", `internal/authn internal/authtest internal/ema internal/credential internal/policy internal/tenant
-		internal/quota internal/breaker internal/audit internal/telemetry internal/fleet internal/hook`},
+		internal/quota internal/breaker internal/audit internal/telemetry internal/fleet internal/search internal/pinning internal/hook`},
 	{"protocol", "internal/endpoint internal/upstream internal/catalog internal/bridge"},
 	{"features", "internal/shim internal/router internal/source internal/discovery internal/admin internal/cli internal/demo"},
 	{"assembly", "pkg/gateway internal/registry"},

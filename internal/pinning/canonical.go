@@ -1,0 +1,143 @@
+package pinning
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// maxDepth bounds a definition's nesting, as its indented text grows with the square of that.
+const maxDepth = 128
+
+// A value is JSON with one spelling for each string and one order for each object's members.
+// Numbers keep their digits, and repeated keys their order, because parsers differ on both.
+type value struct {
+	key     string // as JSON, if it is a member of an object
+	text    string // a scalar's JSON, or the bracket that opens it
+	members []value
+}
+
+func parse(text []byte, depth int) (value, error) {
+	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	v, err := read(d, depth)
+	if err != nil {
+		return v, err
+	}
+	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
+		return v, errors.New("text follows the JSON value")
+	}
+	return v, nil
+}
+
+func read(d *jsontext.Decoder, depth int) (value, error) {
+	kind := d.PeekKind()
+	if kind != '{' && kind != '[' {
+		raw, err := d.ReadValue()
+		if err == nil && kind == '"' {
+			return value{text: respell(raw)}, nil
+		}
+		return value{text: string(raw)}, err
+	}
+	if depth == 0 {
+		return value{}, fmt.Errorf("a definition nests more than %d deep", maxDepth)
+	}
+	v := value{text: kind.String()}
+	_, _ = d.ReadToken() // the bracket that was peeked
+	for d.PeekKind() != '}' && d.PeekKind() != ']' {
+		var key value
+		var err error
+		if kind == '{' {
+			if key, err = read(d, depth-1); err != nil {
+				return v, err
+			}
+		}
+		member, err := read(d, depth-1)
+		if err != nil {
+			return v, err
+		}
+		member.key = key.text
+		v.members = append(v.members, member)
+	}
+	slices.SortStableFunc(v.members, func(a, b value) int { return strings.Compare(a.key, b.key) })
+	_, err := d.ReadToken()
+	return v, err
+}
+
+// respell leaves the escapes of a string that is not Unicode, where decoding would make unlike strings equal.
+func respell(literal []byte) string {
+	text, err := jsontext.AppendUnquote(nil, literal)
+	if err != nil {
+		return reveal(string(literal))
+	}
+	return quote(string(text))
+}
+
+func quote(text string) string {
+	literal, _ := jsontext.AppendQuote(nil, text) // it mends what it complains of
+	return reveal(string(literal))
+}
+
+// reveal escapes the characters of a JSON string that a reviewer would not see.
+func reveal(literal string) string {
+	var b []byte
+	done := 0
+	for at, r := range literal {
+		if invisible(r) {
+			b = append(b, literal[done:at]...)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				b = fmt.Appendf(b, `\u%04x`, unit)
+			}
+			done = at + utf8.RuneLen(r)
+		}
+	}
+	return string(b) + literal[done:]
+}
+
+func invisible(r rune) bool {
+	const brailleBlank = '\u2800'
+	return r > '~' && (!unicode.IsPrint(r) || r == brailleBlank ||
+		unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point))
+}
+
+// String returns v with each member on a line of its own.
+func (v value) String() string {
+	var b strings.Builder
+	v.write(&b, "\n")
+	return b.String()
+}
+
+func (v value) write(b *strings.Builder, margin string) {
+	b.WriteString(v.text)
+	inner := margin
+	if len(v.members) > 0 {
+		inner += "  "
+	}
+	for i, member := range v.members {
+		if i > 0 {
+			b.WriteByte(',')
+		}
+		b.WriteString(inner)
+		if member.key != "" {
+			b.WriteString(member.key)
+			b.WriteString(": ")
+		}
+		member.write(b, inner)
+	}
+	if len(v.members) > 0 {
+		b.WriteString(margin)
+	}
+	switch v.text {
+	case "{":
+		b.WriteByte('}')
+	case "[":
+		b.WriteByte(']')
+	}
+}
