@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 	"unicode"
@@ -108,7 +109,7 @@ func readValue(d *jsontext.Decoder, w *watch) (ref.Val, error) {
 	case '"':
 		return types.String(token.String()), nil
 	case '0':
-		return number(token.String()), nil
+		return number(token.String())
 	case 't', 'f':
 		return types.Bool(token.Bool()), nil
 	}
@@ -140,27 +141,34 @@ func readObject(d *jsontext.Decoder, w *watch) (ref.Val, error) {
 	return o, err
 }
 
-// number makes a whole number an integer, however it is written. One that would
-// lose digits is an error value, which fails only an expression that uses it.
-func number(text string) ref.Val {
-	digits := text
-	if whole, fraction, ok := strings.Cut(text, "."); ok && strings.Trim(fraction, "0") == "" {
-		digits = whole
+// number makes a whole number an integer, however it is written. One that is
+// past 64 bits is an error value, which fails only an expression that uses it.
+func number(text string) (ref.Val, error) {
+	const longest = 100 // exact arithmetic takes quadratic time
+	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return types.Int(i), nil
 	}
-	if i, err := strconv.ParseInt(digits, 10, 64); err == nil {
-		return types.Int(i)
+	f, _ := strconv.ParseFloat(text, 64) // infinite if out of range
+	switch size := math.Abs(f); {
+	case f != math.Trunc(f):
+		return types.Double(f), nil
+	case size < 1<<53:
+		return types.Int(f), nil
+	case size > 1<<64:
+	case len(text) > longest:
+		return nil, errors.New("a number has too many digits")
+	default:
+		exact, _ := new(big.Rat).SetString(text)
+		switch n := exact.Num(); {
+		case !exact.IsInt():
+			return types.Double(f), nil
+		case n.IsInt64():
+			return types.Int(n.Int64()), nil
+		case n.IsUint64():
+			return types.Uint(n.Uint64()), nil
+		}
 	}
-	if u, err := strconv.ParseUint(digits, 10, 64); err == nil {
-		return types.Uint(u)
-	}
-	f, err := strconv.ParseFloat(text, 64)
-	switch {
-	case err != nil, math.Abs(f) >= 1<<53:
-		return types.NewErr("a number is too large to compare exactly")
-	case f == math.Trunc(f):
-		return types.Int(f)
-	}
-	return types.Double(f)
+	return types.NewErr("a number does not fit in 64 bits"), nil
 }
 
 // A watch notes when an expression looks for a key that the arguments have in another case.
@@ -177,13 +185,13 @@ type object struct {
 	watch *watch
 }
 
-// fold goes through both cases, which also joins the likes of ſ and s.
-func fold(key string) string {
+// FoldCase gives the same text for all that differ only in case. Going through both cases joins the likes of ſ and s.
+func FoldCase(key string) string {
 	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, key)
 }
 
 func (o *object) note(key string) error {
-	folded := fold(key)
+	folded := FoldCase(key)
 	if twin, ok := o.keys[folded]; ok {
 		return fmt.Errorf("the keys %.100q and %.100q differ only in case", twin, key)
 	}
@@ -196,7 +204,7 @@ func (o *object) note(key string) error {
 
 func (o *object) seek(key ref.Val) {
 	if sought, ok := key.(types.String); ok {
-		if has, ok := o.keys[fold(string(sought))]; ok && has != string(sought) {
+		if has, ok := o.keys[FoldCase(string(sought))]; ok && has != string(sought) {
 			o.watch.err = fmt.Errorf("%w: they have %.100q where the rule reads %.100q", ErrAmbiguous, has, string(sought))
 		}
 	}

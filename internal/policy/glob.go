@@ -5,6 +5,37 @@ import (
 	"strings"
 )
 
+// Patterns is a list of patterns in which * stands for any text. The zero value matches nothing.
+type Patterns struct {
+	exact    map[string]bool
+	patterns byPrefix[glob]
+}
+
+// CompilePatterns prepares patterns for matching.
+func CompilePatterns(texts []string) Patterns {
+	p := Patterns{exact: map[string]bool{}}
+	for _, text := range texts {
+		if g := newGlob(text); len(g.parts) > 1 {
+			p.patterns.add(g, g)
+		} else {
+			p.exact[text] = true
+		}
+	}
+	return p
+}
+
+// Match reports whether any of the patterns matches name.
+func (p Patterns) Match(name string) bool {
+	for _, length := range p.patterns.lengths {
+		for _, g := range p.patterns.at(name, length) {
+			if g.match(name) {
+				return true
+			}
+		}
+	}
+	return p.exact[name]
+}
+
 // A glob is a pattern in which * stands for any text, and nothing else is special.
 type glob struct {
 	text  string

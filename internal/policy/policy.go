@@ -1,7 +1,8 @@
 // Package policy decides who may invoke what.
 //
 // [Compile] the rules once, get a principal's [Grant], and ask it to
-// [Grant.Decide]: for each item of a list and for each call alike.
+// [Grant.Decide]: for each item of a list and for each call alike. A call whose
+// decision is conditional goes on to [Grant.DecideCall].
 package policy
 
 import (
@@ -11,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/condition"
 	"github.com/foldmcp/fold/internal/policy/selector"
 	"github.com/foldmcp/fold/pkg/config"
 )
@@ -24,15 +26,31 @@ var lastClass atomic.Uint64
 // A Policy is a compiled policy section. It is safe for concurrent use.
 type Policy struct {
 	allowByDefault bool
-	ruleIDs        []string
+	entries        []entry // in the order of the rules
 	subjects       *selector.Index
-	sets           []*ruleSet // by selector id
+	sets           [][kinds]ruleSet // by selector id
 
 	// Most principals match one selector or none, and get their grant without a lock.
 	none     *Grant
 	single   []*Grant // by selector id
 	combined *lru.Cache[string, *Grant]
 }
+
+// An entry is one target of a rule.
+type entry struct {
+	ruleID string
+	when   *condition.Condition
+	err    error // of compiling when, which then never evaluates
+}
+
+// The kinds of entry.
+const (
+	allows = iota
+	denies
+	allowsWhen
+	deniesWhen
+	kinds
+)
 
 // Compile prepares a validated policy section. Nil allows everything.
 func Compile(c *config.Policy) *Policy {
@@ -41,17 +59,32 @@ func Compile(c *config.Policy) *Policy {
 	}
 	p := &Policy{allowByDefault: c.DefaultDecision == config.Allow, subjects: selector.NewIndex()}
 	p.combined, _ = lru.New[string, *Grant](maxGrants) // fails only for a size below one
-	p.none = p.newGrant()
-	for i, rule := range c.Rules {
-		p.ruleIDs = append(p.ruleIDs, rule.ID)
+	compiled := map[string]entry{}                     // by expression
+	for _, rule := range c.Rules {
 		id := p.subjects.Add(rule.Subjects)
 		if id == len(p.sets) {
-			p.sets = append(p.sets, &ruleSet{first: i, byServer: map[string]*names{}})
-			p.single = append(p.single, p.newGrant(id))
+			first := ruleSet{first: len(p.entries)}
+			p.sets = append(p.sets, [kinds]ruleSet{first, first, first, first})
 		}
-		for _, target := range rule.Allow {
-			p.sets[id].add(i, target)
+		for kind, targets := range [][]config.Target{allows: rule.Allow, denies: rule.Deny} {
+			for _, t := range targets {
+				set := &p.sets[id][kind]
+				e, known := compiled[t.When]
+				if t.When != "" {
+					if set = &p.sets[id][kind+allowsWhen]; !known {
+						e.when, e.err = condition.Compile(t.When)
+						compiled[t.When] = e
+					}
+				}
+				set.add(len(p.entries), t, kind == denies)
+				e.ruleID = rule.ID
+				p.entries = append(p.entries, e)
+			}
 		}
+	}
+	p.none = p.newGrant()
+	for id := range p.sets {
+		p.single = append(p.single, p.newGrant(id))
 	}
 	return p
 }
@@ -83,12 +116,17 @@ func (p *Policy) Grant(who *authn.Principal) *Grant {
 }
 
 func (p *Policy) newGrant(ids ...int) *Grant {
-	g := &Grant{policy: p}
-	if !p.allowByDefault {
-		g.class = lastClass.Add(1)
-	}
+	g := &Grant{policy: p, matched: len(ids) > 0}
 	for _, id := range ids {
-		g.sets = append(g.sets, p.sets[id])
+		for kind := range kinds {
+			if set := &p.sets[id][kind]; set.byServer != nil {
+				g.sets[kind] = append(g.sets[kind], set)
+			}
+		}
+	}
+	g.denies = g.sets[denies] != nil || g.sets[deniesWhen] != nil
+	if !p.allowByDefault || g.denies {
+		g.class = lastClass.Add(1)
 	}
 	return g
 }

@@ -34,67 +34,91 @@ func methodOf(method string) methods {
 type query struct {
 	method    methods
 	name      string
-	exactOnly bool     // name is a URI with dot segments, which no wildcard matches
+	exactOnly bool     // name is a URI with dot segments, which no wildcard of an allow matches
 	template  template // if name is a URI template
+	from      int      // the first entry that counts
 }
 
-// A ruleSet holds what the rules with one and the same selector allow.
+// A ruleSet holds the entries of one kind, from the rules with one and the same selector.
 type ruleSet struct {
-	first    int               // the index of its first rule
+	first    int               // no entry of it comes earlier
 	byServer map[string]*names // by the server as written, wildcards and all
 	patterns byPrefix[*names]  // those of byServer that have a wildcard
 }
 
-// names holds what is allowed on one server, each list in the order of the rules.
+// names holds the entries for one server, each list in the order of the rules.
 type names struct {
-	server   glob
-	every    []permit // from targets that list no names
-	exact    map[string][]permit
-	patterns byPrefix[permit]
+	server      glob
+	some, whole methods  // those for which it matches some name, and every name
+	every       []permit // from targets that list no names
+	named       []permit // from denying targets that list some
+	exact       map[string][]permit
+	patterns    byPrefix[permit]
 }
 
 type permit struct {
-	rule    int
+	entry   int
 	methods methods
 	name    glob
 }
 
-func (s *ruleSet) add(rule int, t config.Target) {
-	allowed := callTool | getPrompt | readResource
-	if t.Names == nil { // nothing says what an unknown method's name is
-		allowed |= otherMethod
+func (s *ruleSet) add(entry int, t config.Target, deny bool) {
+	covered := callTool | getPrompt | readResource
+	if t.Names == nil || deny && slices.Contains(t.Names, "*") { // nothing says what an unknown method's name is
+		covered |= otherMethod
 	}
 	if t.Methods != nil {
-		allowed = 0
+		covered = 0
 		for _, method := range t.Methods {
-			allowed |= methodOf(method)
+			covered |= methodOf(method)
 		}
 	}
-	if allowed == 0 || t.Names != nil && len(t.Names) == 0 {
+	if covered == 0 || t.Names != nil && len(t.Names) == 0 {
 		return
 	}
-	n := s.byServer[t.Server]
-	if n == nil {
-		n = &names{server: newGlob(t.Server), exact: map[string][]permit{}}
-		s.byServer[t.Server] = n
-		if strings.Contains(t.Server, "*") {
-			s.patterns.add(n.server, n)
-		}
-	}
-	if t.Names == nil {
-		n.every = append(n.every, permit{rule: rule, methods: allowed})
+	n := s.namesOf(t.Server)
+	if n.some |= covered; t.Names == nil || deny && slices.Contains(t.Names, "*") {
+		n.whole |= covered
+		n.every = append(n.every, permit{entry: entry, methods: covered})
+		return
 	}
 	for _, name := range t.Names {
-		p := permit{rule, allowed, newGlob(name)}
-		if strings.Contains(name, "*") {
-			n.patterns.add(p.name, p)
-		} else {
-			n.exact[name] = append(n.exact[name], p)
+		n.add(entry, covered, name)
+		if deny {
+			n.add(entry, covered&^readResource, plainName(name))
+			n.add(entry, covered&readResource, plainPattern(name))
 		}
+	}
+	if deny {
+		n.named = append(n.named, permit{entry: entry, methods: covered})
 	}
 }
 
-// on yields what the set allows on server.
+func (s *ruleSet) namesOf(server string) *names {
+	n := s.byServer[server]
+	if n != nil {
+		return n
+	}
+	if s.byServer == nil {
+		s.byServer = map[string]*names{}
+	}
+	n = &names{server: newGlob(server), exact: map[string][]permit{}}
+	s.byServer[server] = n
+	if strings.Contains(server, "*") {
+		s.patterns.add(n.server, n)
+	}
+	return n
+}
+
+func (n *names) add(entry int, covered methods, name string) {
+	if p := (permit{entry, covered, newGlob(name)}); strings.Contains(name, "*") {
+		n.patterns.add(p.name, p)
+	} else {
+		n.exact[name] = append(n.exact[name], p)
+	}
+}
+
+// on yields what the set holds for server.
 func (s *ruleSet) on(server string) iter.Seq[*names] {
 	return func(yield func(*names) bool) {
 		if n := s.byServer[server]; n != nil && !yield(n) {
@@ -110,34 +134,38 @@ func (s *ruleSet) on(server string) iter.Seq[*names] {
 	}
 }
 
-// first returns the earliest rule that allows q, if it comes before the given one.
-func (n *names) first(q *query, rule int) int {
-	search := func(permits []permit, matches func(glob) bool) {
-		for _, p := range permits {
-			if p.rule >= rule {
-				return
-			}
-			if p.methods&q.method != 0 && (matches == nil || matches(p.name)) {
-				rule = p.rule
-			}
+// search returns the earliest of permits that matches q, if it comes before the given entry.
+func (q *query) search(permits []permit, entry int, matches func(glob) bool) int {
+	for _, p := range permits {
+		if p.entry >= entry {
+			break
+		}
+		if p.methods&q.method != 0 && p.entry >= q.from && (matches == nil || matches(p.name)) {
+			return p.entry
 		}
 	}
-	search(n.every, nil)
-	search(n.exact[q.name], nil)
-	if !q.exactOnly {
-		for _, length := range n.patterns.lengths {
-			search(n.patterns.at(q.name, length), func(g glob) bool { return g.match(q.name) })
-		}
+	return entry
+}
+
+// first returns the earliest entry that matches q, if it comes before the given one.
+func (n *names) first(q *query, entry int) int {
+	entry = q.search(n.every, entry, nil)
+	entry = q.search(n.exact[q.name], entry, nil)
+	if q.exactOnly {
+		return q.search(n.named, entry, nil) // it could lead to anything that is denied
+	}
+	for _, length := range n.patterns.lengths {
+		entry = q.search(n.patterns.at(q.name, length), entry, func(g glob) bool { return g.match(q.name) })
 	}
 	if q.template != nil {
 		for _, permits := range n.patterns.values {
-			search(permits, q.template.meets)
+			entry = q.search(permits, entry, q.template.meets)
 		}
 		for _, permits := range n.exact {
-			search(permits, q.template.meets)
+			entry = q.search(permits, entry, q.template.meets)
 		}
 	}
-	return rule
+	return entry
 }
 
 // byPrefix files values under the text before a glob's first star, so that a
