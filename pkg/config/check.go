@@ -53,7 +53,7 @@ func oneOf[S ~string](r *report, at path, value S, choices []S) {
 	if value == "" || slices.Contains(choices, value) {
 		return
 	}
-	if likely := nearest(value, choices); likely != "" {
+	if likely := Nearest(value, choices); likely != "" {
 		r.add(at, "must be one of %s; did you mean %q?", list(choices), likely)
 	} else {
 		r.add(at, "must be one of %s", list(choices))
@@ -115,7 +115,15 @@ func (r *report) scopes(at path, scopes []string) {
 	}
 }
 
-func (r *report) secretRef(at path, name string) {
+func (r *report) secretRef(at path, ref string) {
+	if name, isFile := SecretFile(ref); !isFile {
+		r.variable(at, ref)
+	} else if name == "" || name != strings.TrimSpace(name) {
+		r.add(at, `must have a path right after "file:"`)
+	}
+}
+
+func (r *report) variable(at path, name string) {
 	if r.required(at, name) && (!onlyOf(name, letters+digits+"_") || onlyOf(name[:1], digits)) {
 		r.add(at, "must be the name of an environment variable, such as API_KEY: not its value, and without $")
 	}
@@ -135,6 +143,7 @@ type urlRules int
 const (
 	secure     urlRules = 1 << iota // https, unless it is loopback
 	noUserInfo                      // the URL is shown to others, or has a field for its credential
+	noQuery                         // the query would not be sent
 )
 
 // url never quotes the URL or the parser's error: user-info, path and query can all be secrets.
@@ -154,6 +163,8 @@ func (r *report) url(at path, raw string, rules urlRules) {
 		r.add(at, "must not have a #fragment")
 	case rules&noUserInfo != 0 && u.User != nil:
 		r.add(at, "must not hold a user name or password")
+	case rules&noQuery != 0 && strings.Contains(raw, "?"):
+		r.add(at, "must not have a ?query")
 	case rules&secure != 0 && u.Scheme != "https" && !IsLoopback(u.Hostname()):
 		r.add(at, "must use https, unless the host is loopback")
 	}

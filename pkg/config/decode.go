@@ -38,6 +38,8 @@ const (
 	maxForeignItems  = 50_000
 	maxForeignValues = 1_000_000
 	maxForeignErrors = 20
+
+	maxForeignPatterns = 256 // of one entry, each of which is tried on every name
 )
 
 var errEnough = errors.New("reading stopped")
@@ -102,6 +104,8 @@ func (d *decoder) value(at path, v reflect.Value) error {
 		want, read = '[', (*decoder).array
 	case reflect.String:
 		want, read = '"', (*decoder).string
+	case reflect.Bool:
+		return d.boolean(at, v)
 	}
 	if got := d.in.PeekKind(); got != want {
 		return d.skip(at, "must be %s, not %s", kindNames[want], kindNames[got])
@@ -176,7 +180,7 @@ func (d *decoder) object(at path, v reflect.Value) error {
 
 func (d *decoder) unknown(at path, name string, v reflect.Value) error {
 	keys, member := keysOf(v.Type()), at.member(name)
-	likely := nearest(name, keys)
+	likely := Nearest(name, keys)
 	switch {
 	case name == "command" && v.Type() == reflect.TypeFor[Upstream]():
 		return d.skip(member, `unknown key; run the command under fold-stdio, and put its address in "url"`)
@@ -202,6 +206,15 @@ func (d *decoder) string(at path, v reflect.Value) error {
 		d.add(at, "must not be empty")
 	}
 	return nil
+}
+
+func (d *decoder) boolean(at path, v reflect.Value) error {
+	got := d.in.PeekKind()
+	if got != 't' && got != 'f' {
+		return d.skip(at, "must be true or false, not %s", kindNames[got])
+	}
+	v.SetBool(got == 't')
+	return d.in.SkipValue()
 }
 
 func (d *decoder) number(at path, v reflect.Value) error {

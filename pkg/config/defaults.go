@@ -5,6 +5,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -25,6 +27,9 @@ func (c *Config) WithDefaults() *Config {
 		Auth:      c.Auth.withDefaults(),
 		Policy:    optional(c.Policy, Policy.withDefaults),
 		Tenants:   each(c.Tenants, Tenant.clone),
+		Views:     each(c.Views, View.clone),
+		Hook:      optional(c.Hook, Hook.withDefaults),
+		Pinning:   clone(c.Pinning),
 		Audit:     Audit{Sinks: each(c.Audit.Sinks, Sink.withDefaults)},
 		Server:    c.Server.withDefaults(),
 		Routing:   c.Routing.withDefaults(),
@@ -58,7 +63,7 @@ func (c *Config) FixedChanges(next *Config) []string {
 // fixed returns the sections that cannot be reloaded, with one spelling for each meaning.
 func (c *Config) fixed() *Config {
 	f := *c
-	f.Upstreams, f.Policy, f.Tenants = nil, nil, nil
+	f.Upstreams, f.Policy, f.Tenants, f.Views, f.Hook, f.Pinning = nil, nil, nil, nil, nil, nil
 	f.Auth.Mode = cmp.Or(f.Auth.Mode, AuthDisabled)
 	if len(f.Audit.Sinks) == 0 {
 		f.Audit.Sinks = nil
@@ -73,6 +78,7 @@ func (u Upstream) WithDefaults() Upstream {
 	u.OnSessionLoss = cmp.Or(u.OnSessionLoss, SessionLossReconnect)
 	u.Owner, u.Labels = clone(u.Owner), maps.Clone(u.Labels)
 	u.RateLimit, u.Budget, u.HealthCheck = clone(u.RateLimit), clone(u.Budget), clone(u.HealthCheck)
+	u.Headers, u.Tools, u.TLS = optional(u.Headers, Headers.clone), optional(u.Tools, Tools.clone), clone(u.TLS)
 	u.CacheTTLMs = cmp.Or(u.CacheTTLMs, 30_000)
 
 	a := &u.Auth
@@ -94,7 +100,33 @@ func (u Upstream) WithDefaults() Upstream {
 	return u
 }
 
+func (h Headers) clone() Headers {
+	return Headers{maps.Clone(h.Set), slices.Clone(h.Forward), maps.Clone(h.Claims)}
+}
+
+func (t Tools) clone() Tools {
+	return Tools{slices.Clone(t.Include), slices.Clone(t.Exclude), maps.Clone(t.Rename), maps.Clone(t.Descriptions)}
+}
+
+func (v View) clone() View {
+	v.Upstreams, v.Tools = slices.Clone(v.Upstreams), slices.Clone(v.Tools)
+	return v
+}
+
+func (h Hook) withDefaults() Hook {
+	h.TimeoutMs = cmp.Or(h.TimeoutMs, 2000)
+	h.OnError = cmp.Or(h.OnError, Deny)
+	if h.Phases = slices.Clone(h.Phases); h.Phases == nil {
+		h.Phases = []HookPhase{PhaseRequest}
+	}
+	return h
+}
+
 func (a Auth) withDefaults() Auth {
+	a.APIKeys = each(a.APIKeys, func(k APIKey) APIKey {
+		k.Groups, k.Claims = slices.Clone(k.Groups), cloneClaims(k.Claims)
+		return k
+	})
 	a.Scopes = slices.Clone(a.Scopes)
 	a.Issuers = each(a.Issuers, func(i Issuer) Issuer {
 		i.GroupsClaim = cmp.Or(i.GroupsClaim, "groups")
@@ -114,22 +146,29 @@ func (p Policy) withDefaults() Policy {
 	p.DefaultDecision = cmp.Or(p.DefaultDecision, Deny)
 	p.Rules = each(p.Rules, func(r Rule) Rule {
 		r.Subjects = optional(r.Subjects, Subjects.clone)
-		r.Allow = each(r.Allow, func(t Target) Target {
-			t.Methods, t.Names = slices.Clone(t.Methods), slices.Clone(t.Names)
-			return t
-		})
+		r.Allow, r.Deny = each(r.Allow, Target.clone), each(r.Deny, Target.clone)
 		return r
 	})
 	return p
 }
 
+func (t Target) clone() Target {
+	t.Methods, t.Names = slices.Clone(t.Methods), slices.Clone(t.Names)
+	return t
+}
+
 func (s Subjects) clone() Subjects {
 	s.Subs, s.Groups, s.Issuers = slices.Clone(s.Subs), slices.Clone(s.Groups), slices.Clone(s.Issuers)
-	s.Claims = maps.Clone(s.Claims)
-	for name, value := range s.Claims {
-		s.Claims[name] = value.Clone()
-	}
+	s.Claims = cloneClaims(s.Claims)
 	return s
+}
+
+func cloneClaims(claims map[string]jsontext.Value) map[string]jsontext.Value {
+	claims = maps.Clone(claims)
+	for name, value := range claims {
+		claims[name] = value.Clone()
+	}
+	return claims
 }
 
 func (t Tenant) clone() Tenant {
@@ -155,7 +194,7 @@ func (s Server) withDefaults() Server {
 	if s.AllowedHosts = slices.Clone(s.AllowedHosts); s.AllowedHosts == nil {
 		s.AllowedHosts = []string{"localhost", "127.0.0.1", "::1"}
 	}
-	s.RateLimit, s.Budget = clone(s.RateLimit), clone(s.Budget)
+	s.RateLimit, s.Budget, s.TLS = clone(s.RateLimit), clone(s.Budget), clone(s.TLS)
 	s.Admin = optional(s.Admin, func(a Admin) Admin { return Admin{a.Subjects.clone()} })
 	s.MaxBodyBytes = cmp.Or(s.MaxBodyBytes, mib)
 	s.MaxResultBytes = cmp.Or(s.MaxResultBytes, 64*mib)

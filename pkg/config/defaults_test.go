@@ -35,6 +35,8 @@ func fill(v reflect.Value, n int) {
 		v.SetMapIndex(key, item)
 	case reflect.String:
 		v.SetString(string(rune('a' + n)))
+	case reflect.Bool:
+		v.SetBool(true)
 	default:
 		v.Set(reflect.ValueOf(n).Convert(v.Type()))
 	}

@@ -58,6 +58,7 @@ type Admission struct {
 	CredentialHosts   []string   // patterns for [MatchHost]
 	ReservedSecrets   []string   // allowed only if SecretRefs lists them
 	MinHealthInterval Millis     // a shorter interval is raised to it
+	Separator         string     // the gateway's; empty is the default
 }
 
 // ownVariables can hold the gateway's secrets without being named in its document.
@@ -72,6 +73,7 @@ func (c *Config) Admission() Admission {
 		CredentialHosts:   d.AllowedCredentialHosts,
 		ReservedSecrets:   append(c.SecretRefs(), ownVariables...),
 		MinHealthInterval: d.MinHealthCheckIntervalMs,
+		Separator:         c.Routing.NamespaceSeparator,
 	}
 }
 
@@ -86,13 +88,17 @@ func (a Admission) Admit(u Upstream) (Upstream, error) {
 }
 
 func (a Admission) admit(r *report, at path, u Upstream) Upstream {
+	if t := u.Tools; t != nil && len(t.Include)+len(t.Exclude) > maxForeignPatterns {
+		r.add(at.key("tools"), "has more than %d patterns in include and exclude", maxForeignPatterns)
+		return u
+	}
 	before := len(r.errs)
 	r.upstream(at, &u)
 	if u.Namespace == "" {
 		r.add(at.key("namespace"), "is required for a discovered upstream")
 	}
-	if len(r.errs) == before && u.Auth.Strategy.credentialed() {
-		a.credential(r, at, &u)
+	if len(r.errs) == before {
+		a.confine(r, at, &u)
 	}
 	if u.HealthCheck != nil {
 		u.HealthCheck = &HealthCheck{IntervalMs: max(u.HealthCheck.IntervalMs, a.MinHealthInterval)}
@@ -104,7 +110,28 @@ func (a Admission) allows(s Strategy) bool {
 	return a.Strategies == nil || slices.Contains(a.Strategies, s)
 }
 
-// credential checks a valid entry. Its messages name the setting of both the gateway and the producer.
+// confine checks a valid entry. Its messages name the setting of both the gateway and the producer.
+func (a Admission) confine(r *report, at path, u *Upstream) {
+	prefix := u.Namespace + cmp.Or(a.Separator, defaultSeparator)
+	eachRename(at, u, func(at path, public string) {
+		if !strings.HasPrefix(public, prefix) || public == prefix {
+			r.add(at, "must start with %s and go on: a discovered upstream renames only inside its own namespace", quote(prefix))
+		}
+	})
+	if t := u.TLS; t != nil && t.CAFile+t.CertFile+t.KeyFile != "" {
+		r.add(at.key("tls"), "names a file, which a discovered upstream may not")
+	}
+	if u.Auth.Strategy.credentialed() {
+		a.credential(r, at, u)
+	}
+	if u.Headers.perCaller() && !a.allows(StrategyPassthrough) {
+		r.add(at.key("headers"), `sends the caller's headers or claims, which needs "passthrough" in allowedAuthStrategies (--allow-auth-strategies)`)
+	}
+	if u.Auth.Strategy.credentialed() || u.Headers.perCaller() {
+		a.destinations(r, at, u)
+	}
+}
+
 func (a Admission) credential(r *report, at path, u *Upstream) {
 	if !a.allows(u.Auth.Strategy) {
 		r.add(at.key("auth.strategy"), "%q is not in allowedAuthStrategies (--allow-auth-strategies)", u.Auth.Strategy)
@@ -116,23 +143,28 @@ func (a Admission) credential(r *report, at path, u *Upstream) {
 	for _, ref := range u.SecretRefs() {
 		// Windows ignores the case of a variable's name.
 		reserved := func(name string) bool { return strings.EqualFold(name, ref) }
-		if !slices.Contains(a.SecretRefs, ref) && (a.SecretRefs != nil || slices.ContainsFunc(a.ReservedSecrets, reserved)) {
+		if _, isFile := SecretFile(ref); isFile {
+			r.add(secretAt, "names a file, which a discovered upstream may not")
+		} else if !slices.Contains(a.SecretRefs, ref) && (a.SecretRefs != nil || slices.ContainsFunc(a.ReservedSecrets, reserved)) {
 			r.add(secretAt, "names a variable that is not in allowedSecretRefs (--allow-secret-refs)")
 		}
 	}
-	destination := func(at path, raw string) {
-		if raw == "" {
-			return
-		}
-		if host := validURL(raw).Hostname(); !MatchHost(a.CredentialHosts, host) {
+}
+
+func (a Admission) destinations(r *report, at path, u *Upstream) {
+	listed := func(at path, host string) {
+		if host != "" && !MatchHost(a.CredentialHosts, host) {
 			r.add(at, "would send a credential to %s, which is not in allowedCredentialHosts (--allow-credential-hosts)", quote(host))
 		}
 	}
-	destination(at.key("url"), u.URL)
+	listed(at.key("url"), validURL(u.URL).Hostname())
 	for i, raw := range u.URLs {
-		destination(at.key("urls").index(i), raw)
+		listed(at.key("urls").index(i), validURL(raw).Hostname())
 	}
-	destination(at.key("auth.tokenEndpoint"), u.Auth.TokenEndpoint)
+	listed(at.key("auth.tokenEndpoint"), validURL(u.Auth.TokenEndpoint).Hostname())
+	if u.TLS != nil { // a shared ingress routes by this name
+		listed(at.key("tls.serverName"), u.TLS.ServerName)
+	}
 }
 
 // Compose decides which discovered entries may serve beside c's own upstreams. One
@@ -140,13 +172,10 @@ func (a Admission) credential(r *report, at path, u *Upstream) {
 // an endpoint with a static upstream would be a way around that upstream's
 // policy, so its id goes in leftOut. The admitted entries have no defaults.
 func (c *Config) Compose(discovered []Upstream) (admitted []Upstream, leftOut []string, err error) {
-	ids, namespaces, static := make(map[string]path, len(discovered)), make(map[string]path, len(discovered)), map[string]bool{}
+	ids, namespaces, static := make(map[string]path, len(discovered)), c.takenNamespaces(), map[string]bool{}
 	for i := range c.Upstreams {
 		u := &c.Upstreams[i]
 		ids[u.ID] = path("the id of the static upstream " + u.ID)
-		if u.Namespace != "" {
-			namespaces[u.Namespace] = path("the namespace of the static upstream " + u.ID)
-		}
 		for _, raw := range u.Endpoints() {
 			static[endpointKey(raw)] = true
 		}
@@ -159,9 +188,7 @@ func (c *Config) Compose(discovered []Upstream) (admitted []Upstream, leftOut []
 		u = admission.admit(&r, at, u)
 		r.unique(at.key("id"), u.ID, ids)
 		r.unique(at.key("namespace"), u.Namespace, namespaces)
-		if u.Auth.PerCaller() {
-			r.needsAuth(at.key("auth.strategy"), c)
-		}
+		r.needsCaller(at, &u, c)
 		if len(r.errs) >= maxForeignErrors {
 			return nil, nil, r.errs[:maxForeignErrors]
 		}
@@ -175,6 +202,22 @@ func (c *Config) Compose(discovered []Upstream) (admitted []Upstream, leftOut []
 		return nil, nil, err
 	}
 	return admitted, leftOut, nil
+}
+
+// takenNamespaces are those of static upstreams, and those that a static rename lies in.
+func (c *Config) takenNamespaces() map[string]path {
+	taken := map[string]path{}
+	for i := range c.Upstreams {
+		u := &c.Upstreams[i]
+		eachRename("", u, func(_ path, public string) {
+			if prefix, _, found := strings.Cut(public, c.separator()); found {
+				taken[prefix] = path("the prefix of a tool that the static upstream " + u.ID + " renames")
+			}
+		})
+		taken[u.Namespace] = path("the namespace of the static upstream " + u.ID)
+	}
+	delete(taken, "")
+	return taken
 }
 
 // validURL gives an empty URL for one that validation reports.

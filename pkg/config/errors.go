@@ -84,8 +84,8 @@ func quote(s string) string {
 	return strconv.Quote(s)
 }
 
-// nearest returns the choice that word is probably a slip for, or nothing.
-func nearest[S ~string](word S, choices []S) (best S) {
+// Nearest returns the choice that word is probably a slip for, or nothing.
+func Nearest[S ~string](word S, choices []S) (best S) {
 	if len(word) > maxQuoted {
 		return ""
 	}

@@ -28,11 +28,12 @@ func TestSchemaAndReferenceFollowTheTypes(t *testing.T) {
 	enums := map[string]any{
 		"Period": periods, "SinkType": sinkTypes, "Protocol": protocols, "SessionLoss": sessionLosses,
 		"Strategy": strategies, "ClientAuthType": clientAuthTypes, "AuthMode": authModes,
-		"IssuerMode": issuerModes, "Decision": decisions, "policy.rules.allow.methods": ruleMethods,
+		"IssuerMode": issuerModes, "Decision": decisions, "HookPhase": hookPhases,
+		"policy.rules.allow.methods": ruleMethods, "policy.rules.deny.methods": ruleMethods,
 	}
 	types := map[reflect.Kind]string{
 		reflect.Struct: "object", reflect.Map: "object", reflect.Slice: "array", reflect.String: "string",
-		reflect.Int: "integer", reflect.Int64: "integer", reflect.Float64: "number",
+		reflect.Int: "integer", reflect.Int64: "integer", reflect.Float64: "number", reflect.Bool: "boolean",
 	}
 	var walk func(at path, typ reflect.Type, s *jsonschema.Schema)
 	walk = func(at path, typ reflect.Type, s *jsonschema.Schema) {
@@ -84,7 +85,7 @@ func TestSchemaStatesTheDefaults(t *testing.T) {
 		Upstreams: []Upstream{{}, {Auth: UpstreamAuth{Strategy: StrategyStatic}}},
 		Auth:      Auth{Issuers: []Issuer{{}}, EMA: &EMA{}},
 		Audit:     Audit{Sinks: []Sink{{Type: SinkFile, MaxBytes: 1}}},
-		Policy:    &Policy{}, Discovery: &Discovery{}, Tracing: &Tracing{},
+		Policy:    &Policy{}, Hook: &Hook{}, Discovery: &Discovery{}, Tracing: &Tracing{},
 	}
 	filled := map[path]string{}
 	var compare func(at path, before, after reflect.Value)

@@ -1,8 +1,14 @@
 package config
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
-// SecretRefs returns the environment variables that u names, sorted.
+// SecretFile returns the path in a reference of the form file:PATH. Any other reference names a variable.
+func SecretFile(ref string) (path string, ok bool) { return strings.CutPrefix(ref, "file:") }
+
+// SecretRefs returns the variables and files that u names as secrets, sorted.
 func (u *Upstream) SecretRefs() []string {
 	refs := []string{u.Auth.SecretRef}
 	if c := u.Auth.ClientAuth; c != nil {
@@ -11,7 +17,7 @@ func (u *Upstream) SecretRefs() []string {
 	return names(refs)
 }
 
-// SecretRefs returns the environment variables that c needs, sorted.
+// SecretRefs returns the variables and files that c names as secrets, sorted.
 func (c *Config) SecretRefs() []string {
 	var refs []string
 	for i := range c.Upstreams {
@@ -31,7 +37,7 @@ func names(refs []string) []string {
 }
 
 // MissingSecrets returns those of [Config.SecretRefs] that are unset or empty.
-// lookup is usually [os.LookupEnv].
+// lookup gets each reference as it is written.
 func (c *Config) MissingSecrets(lookup func(string) (string, bool)) []string {
 	var missing []string
 	for _, name := range c.SecretRefs() {
@@ -42,9 +48,10 @@ func (c *Config) MissingSecrets(lookup func(string) (string, bool)) []string {
 	return missing
 }
 
-// HoldsCredentials reports whether a static upstream has a credential, or discovery could admit one.
+// HoldsCredentials reports whether a static upstream has a credential, a client
+// certificate or fixed headers, or discovery could admit a credential.
 func (c *Config) HoldsCredentials() bool {
-	if slices.ContainsFunc(c.Upstreams, func(u Upstream) bool { return u.Auth.Strategy.credentialed() }) {
+	if slices.ContainsFunc(c.Upstreams, Upstream.holdsCredential) {
 		return true
 	}
 	a := c.Admission()
@@ -57,6 +64,10 @@ func (c *Config) HoldsCredentials() bool {
 		return s.credentialed() && a.allows(s) &&
 			(anySecret || s == StrategyPassthrough) && (c.Auth.Required() || !auth.PerCaller())
 	})
+}
+
+func (u Upstream) holdsCredential() bool {
+	return u.Auth.Strategy.credentialed() || u.TLS != nil && u.TLS.CertFile != "" || u.Headers != nil && len(u.Headers.Set) > 0
 }
 
 func (s Strategy) credentialed() bool { return s != "" && s != StrategyNone }

@@ -32,7 +32,7 @@ func (u *Upstream) Endpoints() []string {
 
 // PerCaller reports whether the upstream learns anything of who the caller is, so that its lists cannot be shared.
 func (u *Upstream) PerCaller() bool {
-	return u.Auth.PerCaller() || u.Headers != nil && len(u.Headers.Forward)+len(u.Headers.Claims) > 0
+	return u.Auth.PerCaller() || u.Headers.perCaller()
 }
 
 // Headers are further HTTP headers for an upstream.
@@ -41,6 +41,8 @@ type Headers struct {
 	Forward []string          `json:"forward,omitzero"` // the client's own, by name
 	Claims  map[string]string `json:"claims,omitzero"`  // each header's verified claim
 }
+
+func (h *Headers) perCaller() bool { return h != nil && len(h.Forward)+len(h.Claims) > 0 }
 
 // UpstreamTLS names PEM files for the connections to an upstream.
 type UpstreamTLS struct {

@@ -2,24 +2,23 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"net"
 	"net/url"
 	slashpath "path"
 	"slices"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 var (
 	periods       = []Period{Hour, Day, Month}
+	hookPhases    = []HookPhase{PhaseRequest, PhaseResult}
 	sinkTypes     = []SinkType{SinkStdout, SinkFile, SinkWebhook}
 	reservedPaths = []string{"/healthz", "/readyz", "/health", "/metrics", "/.well-known", "/oauth", "/console"}
 	redisSchemes  = []string{"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
 )
 
 // Validate returns [Errors] with every mistake in c, or nil. It reads no secret and dials nothing.
+// It compiles the conditions of rules in a program that imports the gateway, or package conditions.
 func (c *Config) Validate() error { return c.validate().err() }
 
 func (c *Config) validate() *report {
@@ -27,6 +26,12 @@ func (c *Config) validate() *report {
 	r.upstreams(c)
 	r.auth(&c.Auth)
 	r.access(c)
+	if c.Hook != nil {
+		r.hook(c.Hook)
+	}
+	if c.Pinning != nil {
+		r.required("pinning.lockFile", c.Pinning.LockFile)
+	}
 	for i := range c.Audit.Sinks {
 		r.sink(path("audit.sinks").index(i), &c.Audit.Sinks[i])
 	}
@@ -65,6 +70,10 @@ func (r *report) server(c *Config) {
 	r.count("server.maxSessionsPerPrincipal", int64(s.MaxSessionsPerPrincipal))
 	if host, p, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && (err != nil || port(p) < 0 || host != "" && !isHost(host)) {
 		r.add("server.metricsAddr", `must be an address to listen on, such as "127.0.0.1:9090" or ":9090"`)
+	}
+	if s.TLS != nil {
+		r.required("server.tls.certFile", s.TLS.CertFile)
+		r.required("server.tls.keyFile", s.TLS.KeyFile)
 	}
 	if s.RedisURL != "" {
 		r.redisURL("server.redisUrl", s.RedisURL)
@@ -138,24 +147,23 @@ func (r *report) sink(at path, s *Sink) {
 		r.required(at.key("path"), s.Path)
 	case SinkWebhook:
 		r.url(at.key("url"), s.URL, 0)
-		r.headers(at.key("headers"), s.Headers)
+		r.headers(at.key("headers"), s.Headers, map[string]path{})
 	}
 	r.count(at.key("maxBytes"), s.MaxBytes)
 	r.count(at.key("maxFiles"), int64(s.MaxFiles))
 }
 
-func (r *report) headers(at path, headers map[string]string) {
+func (r *report) hook(h *Hook) {
+	r.url("hook.url", h.URL, secure)
+	r.millis("hook.timeoutMs", h.TimeoutMs)
+	oneOf(r, "hook.onError", h.OnError, decisions)
+	if h.Phases != nil && len(h.Phases) == 0 {
+		r.add("hook.phases", "must not be empty; list at least one, or leave the key out")
+	}
 	seen := map[string]path{}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		if !httpguts.ValidHeaderFieldName(name) {
-			// Not quoted: a whole header line, with its secret, may have been pasted as the name.
-			r.add(at, "has a key that is not a header name")
-			continue
-		}
-		r.unique(at.member(name), strings.ToLower(name), seen)
-		if !httpguts.ValidHeaderFieldValue(headers[name]) {
-			r.add(at.member(name), "must not hold line breaks or control characters")
-		}
+	for i, phase := range h.Phases {
+		oneOf(r, path("hook.phases").index(i), cmp.Or(phase, "?"), hookPhases)
+		r.unique(path("hook.phases").index(i), string(phase), seen)
 	}
 }
 
@@ -170,7 +178,7 @@ func (r *report) discovery(d *Discovery) {
 		oneOf(r, path("discovery.allowedAuthStrategies").index(i), cmp.Or(s, "?"), strategies)
 	}
 	for i, name := range d.AllowedSecretRefs {
-		r.secretRef(path("discovery.allowedSecretRefs").index(i), name)
+		r.variable(path("discovery.allowedSecretRefs").index(i), name)
 	}
 	r.hostPatterns("discovery.allowedCredentialHosts", d.AllowedCredentialHosts)
 	permits := len(d.AllowedSecretRefs) > 0 || slices.ContainsFunc(d.AllowedAuthStrategies, Strategy.credentialed)
@@ -180,7 +188,7 @@ func (r *report) discovery(d *Discovery) {
 }
 
 func (r *report) tracing(t *Tracing) {
-	r.url("tracing.otlpEndpoint", t.OTLPEndpoint, 0)
+	r.url("tracing.otlpEndpoint", t.OTLPEndpoint, noQuery)
 	if p := t.SampleRatio; p != nil && !(*p >= 0 && *p <= 1) {
 		r.add("tracing.sampleRatio", "must be from 0 to 1")
 	}

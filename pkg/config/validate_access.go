@@ -1,7 +1,8 @@
 package config
 
 import (
-	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	slashpath "path"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/pkg/config/internal/link"
 )
 
 var (
@@ -38,15 +41,17 @@ func (r *report) needsAuth(at path, c *Config) {
 
 func (r *report) auth(a *Auth) {
 	oneOf(r, "auth.mode", a.Mode, authModes)
-	if a.Mode == "" && (a.Issuers != nil || a.EMA != nil || a.Resource != "" || a.Scopes != nil) {
+	if a.Mode == "" && (a.Issuers != nil || a.APIKeys != nil || a.EMA != nil || a.Resource != "" || a.Scopes != nil) {
 		r.add("auth.mode", `is required beside other auth settings: write "required" to check tokens, or "disabled"`)
 	}
-	if a.Required() || a.Resource != "" {
+	keysAlone := len(a.APIKeys) > 0 && len(a.Issuers) == 0 && a.EMA == nil
+	if a.Required() && !keysAlone || a.Resource != "" {
 		r.url("auth.resource", a.Resource, noUserInfo)
 	}
-	if a.Required() && len(a.Issuers) == 0 && a.EMA == nil {
-		r.add("auth.issuers", "needs at least one issuer")
+	if a.Required() && len(a.Issuers)+len(a.APIKeys) == 0 && a.EMA == nil {
+		r.add("auth.issuers", "needs at least one issuer, unless there are apiKeys")
 	}
+	r.apiKeys(a.APIKeys)
 	r.scopes("auth.scopes", a.Scopes)
 	seen := map[string]path{}
 	for i, issuer := range a.Issuers {
@@ -70,6 +75,30 @@ func (r *report) auth(a *Auth) {
 	}
 }
 
+func (r *report) apiKeys(keys []APIKey) {
+	seen := map[string]path{}
+	for i, k := range keys {
+		at := path("auth.apiKeys").index(i)
+		switch sum, err := hex.DecodeString(k.SHA256); {
+		case err != nil || len(sum) != sha256.Size:
+			r.add(at.key("sha256"), "must be the SHA-256 of the key in 64 hex digits, not the key itself")
+		case [sha256.Size]byte(sum) == sha256.Sum256(nil):
+			r.add(at.key("sha256"), "is the SHA-256 of an empty key")
+		default:
+			r.unique(at.key("sha256"), string(sum), seen)
+		}
+		r.required(at.key("sub"), k.Sub)
+		r.entries(at.key("groups"), k.Groups)
+		for _, name := range slices.Sorted(maps.Keys(k.Claims)) {
+			if name == "iss" || name == "sub" || name == "groups" {
+				r.add(at.key("claims").member(name), `is set by the gateway, from "api-key" and the key's own sub and groups`)
+			} else if !k.Claims[name].IsValid() {
+				r.add(at.key("claims").member(name), "must be JSON without duplicate keys")
+			}
+		}
+	}
+}
+
 func (r *report) issuer(at path, issuer string, keysAt path, keys string) {
 	r.url(at, issuer, secure|noUserInfo)
 	if keys != "" {
@@ -77,7 +106,7 @@ func (r *report) issuer(at path, issuer string, keysAt path, keys string) {
 	}
 }
 
-// access checks policy and tenants against the rest of the document.
+// access checks policy, tenants, views and renames against the rest of the document.
 type access struct {
 	*report
 	config     *Config
@@ -100,6 +129,8 @@ func (r *report) access(c *Config) {
 		a.policy(c.Policy)
 	}
 	a.tenants(c.Tenants)
+	a.views(c.Views)
+	a.renames()
 	if admin := c.Server.Admin; admin != nil {
 		a.needsAuth("server.admin", c)
 		a.subjects("server.admin.subjects", &admin.Subjects)
@@ -119,8 +150,11 @@ func (a *access) policy(p *Policy) {
 			a.needsAuth(at.key("subjects"), a.config)
 			a.subjects(at.key("subjects"), rule.Subjects)
 		}
-		if len(rule.Allow) == 0 {
-			a.add(at.key("allow"), "needs at least one entry")
+		if len(rule.Allow)+len(rule.Deny) == 0 {
+			a.add(at.key("allow"), `needs at least one entry, unless the rule has "deny" entries`)
+		}
+		for j, target := range rule.Deny {
+			a.target(at.key("deny").index(j), target)
 		}
 		for j, target := range rule.Allow {
 			a.target(at.key("allow").index(j), target)
@@ -143,9 +177,13 @@ func (a *access) target(at path, t Target) {
 		}
 	}
 	a.selector(at.key("names"), t.Names)
-	separator := cmp.Or(a.config.Routing.NamespaceSeparator, defaultSeparator)
+	if t.When != "" && link.CheckCondition != nil {
+		if err := link.CheckCondition(t.When); err != nil {
+			a.add(at.key("when"), "%v", err)
+		}
+	}
 	for i, name := range t.Names {
-		prefix, bare, found := strings.Cut(name, separator)
+		prefix, bare, found := strings.Cut(name, a.config.separator())
 		if isURI := strings.Contains(name, "://"); found && !isURI && a.isNamespaceOf(t.Server, prefix) {
 			a.add(at.key("names").index(i), "names are written without their namespace; did you mean %s?", quote(bare))
 		}

@@ -21,13 +21,6 @@ var (
 		StrategyClientCredentials: {"tokenEndpoint", "clientId", "clientAuth", "scopes", "resource"},
 		StrategyTokenExchange:     {"tokenEndpoint", "clientId", "clientAuth", "scopes", "audience"},
 	}
-
-	// transportHeaders are set by HTTP or MCP, so a credential in one would break or redirect requests.
-	transportHeaders = []string{
-		"accept", "accept-encoding", "connection", "content-encoding", "content-length", "content-type", "host",
-		"last-event-id", "mcp-method", "mcp-name", "mcp-protocol-version", "mcp-session-id",
-		"te", "trailer", "transfer-encoding", "upgrade",
-	}
 )
 
 // Validate returns [Errors] with the mistakes that show in one entry alone, or nil.
@@ -52,9 +45,16 @@ func (r *report) upstreams(c *Config) {
 		} else if u.Namespace == "" && c.Discovery != nil {
 			r.add(at.key("namespace"), "is required together with discovery")
 		}
-		if u.Auth.PerCaller() {
-			r.needsAuth(at.key("auth.strategy"), c)
-		}
+		r.needsCaller(at, u, c)
+	}
+}
+
+func (r *report) needsCaller(at path, u *Upstream, c *Config) {
+	if u.Auth.PerCaller() {
+		r.needsAuth(at.key("auth.strategy"), c)
+	}
+	if u.Headers != nil && len(u.Headers.Claims) > 0 {
+		r.needsAuth(at.key("headers.claims"), c)
 	}
 }
 
@@ -67,6 +67,15 @@ func (r *report) upstream(at path, u *Upstream) {
 	oneOf(r, at.key("protocol"), u.Protocol, protocols)
 	oneOf(r, at.key("onSessionLoss"), u.OnSessionLoss, sessionLosses)
 	r.upstreamAuth(at.key("auth"), &u.Auth)
+	if u.Headers != nil {
+		r.upstreamHeaders(at.key("headers"), u.Headers, &u.Auth)
+	}
+	if u.TLS != nil {
+		r.upstreamTLS(at.key("tls"), u)
+	}
+	if u.Tools != nil {
+		r.tools(at.key("tools"), u.Tools)
+	}
 
 	t := u.Timeouts
 	r.millis(at.key("timeouts.connectMs"), t.ConnectMs)
@@ -100,6 +109,19 @@ func (r *report) endpoints(at path, u *Upstream) {
 	for i, raw := range u.URLs {
 		r.url(at.key("urls").index(i), raw, noUserInfo)
 		r.unique(at.key("urls").index(i), raw, seen)
+	}
+}
+
+func (r *report) upstreamTLS(at path, u *Upstream) {
+	if slices.ContainsFunc(u.Endpoints(), func(raw string) bool { return validURL(raw).Scheme == "http" }) {
+		r.add(at, "does not apply to an http:// URL")
+	}
+	if u.TLS.CertFile != "" || u.TLS.KeyFile != "" {
+		r.required(at.key("certFile"), u.TLS.CertFile)
+		r.required(at.key("keyFile"), u.TLS.KeyFile)
+	}
+	if name := u.TLS.ServerName; name != "" && !isHost(name) {
+		r.add(at.key("serverName"), "must be a host name without scheme or port")
 	}
 }
 
