@@ -109,14 +109,12 @@ func (l *Lock) Upstream(id string) *Pins {
 // IDs returns the ids of the locked upstreams, sorted.
 func (l *Lock) IDs() []string { return slices.Sorted(maps.Keys(l.upstreams)) }
 
-// Set replaces an upstream's pins. Nil unlocks it.
+// Set replaces an upstream's pins.
 func (l *Lock) Set(id string, pins *Pins) {
 	if l.upstreams == nil {
 		l.upstreams = map[string]*Pins{}
 	}
-	if l.upstreams[id] = pins; pins == nil {
-		delete(l.upstreams, id)
-	}
+	l.upstreams[id] = pins
 }
 
 // Bytes returns the lock's file. Equal locks have equal files.

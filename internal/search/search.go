@@ -60,34 +60,46 @@ func Search(indexes []*Index, query string, limit int) []Hit {
 	}
 
 	var hits []Hit
-	scores := make([]float32, largest)
+	scratch := make([]tally, largest)
 	for i, index := range indexes {
-		for t, list := range lists[i*len(terms):][:len(terms)] {
-			index.score(scores, list, rarity[t], &slope)
+		tallies := scratch[:len(index.lengths)]
+		for tool := range tallies {
+			tallies[tool].reset(&index.lengths[tool], &slope)
 		}
-		for tool, score := range scores[:len(index.lengths)] {
-			if score > 0 && (len(hits) < limit || float64(score) > hits[limit-1].Score) {
-				at := sort.Search(len(hits), func(h int) bool { return hits[h].Score < float64(score) })
-				hits = slices.Insert(hits[:min(len(hits), limit-1)], at, Hit{i, tool, float64(score)})
+		for t, list := range lists[i*len(terms):][:len(terms)] {
+			addTerm(tallies, list, rarity[t])
+		}
+		for tool := range tallies {
+			if score := float64(tallies[tool].score); score > 0 && (len(hits) < limit || score > hits[limit-1].Score) {
+				at := sort.Search(len(hits), func(h int) bool { return hits[h].Score < score })
+				hits = slices.Insert(hits[:min(len(hits), limit-1)], at, Hit{i, tool, score})
 			}
-			scores[tool] = 0
 		}
 	}
 	return hits
 }
 
-// score adds what one term gives to each tool that holds it.
-func (x *Index) score(scores []float32, list []posting, rarity float32, slope *[fields]float32) {
+// A tally is one tool's score so far.
+type tally struct {
+	score float32
+	worth [fields]float32 // of one word, which is less in a field that is longer than usual
+}
+
+func (t *tally) reset(lengths *[fields]uint16, slope *[fields]float32) {
+	t.score = 0
+	for f := range fields {
+		t.worth[f] = weights[f] / (1 - lengthBias + slope[f]*float32(lengths[f]))
+	}
+}
+
+// addTerm adds what one term gives to each tool that holds it.
+func addTerm(tallies []tally, list []posting, rarity float32) {
 	for i := range list {
 		p := &list[i]
-		lengths := &x.lengths[p.tool]
-		var frequency float32
-		for f := range fields {
-			if count := p.counts[f]; count > 0 {
-				frequency += weights[f] * float32(count) / (1 - lengthBias + slope[f]*float32(lengths[f]))
-			}
-		}
-		scores[p.tool] += rarity * frequency / (saturation + frequency)
+		t := &tallies[p.tool]
+		frequency := t.worth[name]*float32(p.counts[name]) + t.worth[description]*float32(p.counts[description]) +
+			t.worth[parameters]*float32(p.counts[parameters])
+		t.score += rarity * frequency / (saturation + frequency)
 	}
 }
 
