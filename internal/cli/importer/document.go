@@ -74,11 +74,12 @@ func readText(path string) ([]byte, error) {
 }
 
 func parse(text []byte) (*document, error) {
-	if len(bytes.TrimSpace(text)) == 0 {
+	switch trimmed := bytes.TrimSpace(text); {
+	case len(trimmed) == 0:
 		return nil, errors.New("it is empty")
-	} else if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+	case bytes.HasPrefix(trimmed, []byte("```")):
 		return nil, errors.New("it begins with a Markdown fence; keep only the JSON inside")
-	} else if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+	case bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets:
 		return nil, fmt.Errorf("it has more than %d objects and arrays", maxBrackets)
 	}
 	plain, err := hujson.Standardize(append(text, '\n')) // a last comment needs its line ended
