@@ -84,7 +84,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 			_, _, getErr := in.Get(ctx, "tasks", "unknown")
 			_, swapped, swapErr := in.Swap(ctx, "tasks", "unknown", nil, []byte("x"), time.Hour)
 			_, listErr := in.List(ctx, "tasks")
-			for _, err := range []error{claimErr, getErr, swapErr, listErr, in.Touch(ctx, "tasks", time.Hour), in.Delete(ctx, "tasks", "unknown"), in.Ping(ctx)} {
+			for _, err := range []error{claimErr, getErr, swapErr, listErr, in.Delete(ctx, "tasks", "unknown"), in.Ping(ctx)} {
 				if first || swapped || !errors.Is(err, state.ErrUnavailable) {
 					t.Errorf("claimed %v, swapped %v, error %v", first, swapped, err)
 				}

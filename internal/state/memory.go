@@ -66,11 +66,6 @@ func (m *Memory) Swap(_ context.Context, bucket, key string, old, next []byte, t
 	return m.records.swap(address{bucket, key}, old, next, ttl)
 }
 
-// Touch implements [Store].
-func (m *Memory) Touch(_ context.Context, bucket string, ttl time.Duration) error {
-	return m.records.extend(bucket, ttl)
-}
-
 // Get implements [Store].
 func (m *Memory) Get(_ context.Context, bucket, key string) ([]byte, bool, error) {
 	value, ok := m.records.get(address{bucket, key})

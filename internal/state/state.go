@@ -31,8 +31,6 @@ type Store interface {
 	// stands for no record, and a nil next deletes. It returns what the record
 	// holds afterwards: nil if there is none, and never nil if there is one.
 	Swap(ctx context.Context, bucket, key string, old, next []byte, ttl time.Duration) (current []byte, swapped bool, err error)
-	// Touch makes each of a bucket's records last for at least ttl from now.
-	Touch(ctx context.Context, bucket string, ttl time.Duration) error
 	// Get returns one record. The caller owns the value.
 	Get(ctx context.Context, bucket, key string) (value []byte, ok bool, err error)
 	// List returns a bucket's records by key. The caller owns them.

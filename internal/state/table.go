@@ -101,23 +101,6 @@ func (t *table) admit(r *record) error {
 	return nil
 }
 
-func (t *table) extend(bucket string, ttl time.Duration) error {
-	if ttl <= 0 {
-		return ErrLifetime
-	}
-	expires := expiry(ttl)
-	t.lock()
-	defer t.mu.Unlock()
-	for _, r := range t.buckets[bucket] {
-		if r.expires < expires {
-			r.expires = expires
-			heap.Fix(&t.byExpiry, r.place)
-			t.touch(r.address)
-		}
-	}
-	return nil
-}
-
 func (t *table) get(at address) ([]byte, bool) {
 	t.lock()
 	defer t.mu.Unlock()

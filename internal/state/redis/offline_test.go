@@ -38,14 +38,13 @@ func TestNoMinuteOfAnOutageHoldsMoreThanTheLimit(t *testing.T) {
 func TestRecordsOfAnOutageAreCappedAndExpire(t *testing.T) {
 	var p pending
 	for i := range maxPending {
-		if err := p.put(address{fmt.Sprint(i % 20), fmt.Sprint(i)}, []byte("v"), 5000, 0); err != nil {
+		if err := p.put(address{fmt.Sprint(i % 20), fmt.Sprint(i)}, []byte("v"), 5000+int64(i%2), 0); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if err := p.put(address{"new", "k"}, []byte("v"), 5000, 4000); !errors.Is(err, state.ErrFull) {
 		t.Fatalf("past the cap: %v", err)
 	}
-	p.touch("7", 5000, 4000)
 	if err := p.put(address{"new", "k"}, []byte("v"), 5000, 5000); err != nil || len(p.list("7", 5000)) != maxPending/20 || len(p.list("8", 5000)) != 0 {
 		t.Fatalf("after expiry: %v, with %d records left", err, p.count)
 	}

@@ -134,16 +134,6 @@ func (p *pending) delete(at address) error {
 	return nil
 }
 
-func (p *pending) touch(bucket string, ttl, now int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for key, w := range p.buckets[bucket] {
-		if now < w.expires && w.expires < now+ttl {
-			p.buckets[bucket][key] = &write{address: w.address, value: w.value, expires: now + ttl}
-		}
-	}
-}
-
 func (p *pending) all() (writes []*write) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

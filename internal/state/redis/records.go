@@ -128,18 +128,6 @@ func (s *Store) Swap(ctx context.Context, bucket, key string, old, next []byte, 
 	return next, true, nil
 }
 
-// Touch implements [state.Store]. In an outage it fails, but extends the records that are kept here.
-func (s *Store) Touch(ctx context.Context, bucket string, ttl time.Duration) error {
-	if ttl <= 0 {
-		return state.ErrLifetime
-	}
-	_, err := s.record(ctx, recordOp{name: "touch", address: address{bucket: bucket}, ttl: millis(ttl)}, func() error {
-		s.pending.touch(bucket, millis(ttl), s.clock.now())
-		return state.ErrUnavailable
-	})
-	return err
-}
-
 // Get implements [state.Store]. In an outage it fails for all but the records that are kept here.
 func (s *Store) Get(ctx context.Context, bucket, key string) (value []byte, ok bool, err error) {
 	at := address{bucket, key}

@@ -12,27 +12,12 @@ repeat
   end
 until #expired < 1000
 
-local function renew()
-  local last = redis.call('ZRANGE', expiries, '-1', '-1', 'WITHSCORES')[2]
-  if last then
-    redis.call('PEXPIRE', records, lifetime(last))
-    redis.call('PEXPIRE', expiries, lifetime(last))
-  end
-  return {'ok'}
-end
-
 if op == 'get' then
   return {'ok', redis.call('HGET', records, key) or nil}
 elseif op == 'list' then
   local all = redis.call('HGETALL', records)
   table.insert(all, 1, 'ok')
   return all
-elseif op == 'touch' then
-  local expires = int(now + ttl)
-  for _, name in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', expires)) do
-    redis.call('ZADD', expiries, expires, name)
-  end
-  return renew()
 elseif op == 'swap' then
   local current = redis.call('HGET', records, key) or nil
   if current and current:sub(1, 8) == new:sub(1, 8) then return {'ok'} end -- this very write, sent again
@@ -48,4 +33,9 @@ else
   redis.call('HSET', records, key, new)
   redis.call('ZADD', expiries, int(now + ttl), key)
 end
-return renew()
+local last = redis.call('ZRANGE', expiries, '-1', '-1', 'WITHSCORES')[2]
+if last then
+  redis.call('PEXPIRE', records, lifetime(last))
+  redis.call('PEXPIRE', expiries, lifetime(last))
+end
+return {'ok'}

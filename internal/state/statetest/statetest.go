@@ -54,7 +54,6 @@ func Run(t *testing.T, harness Harness) {
 		"a full bucket refuses new records":       fullBucket,
 		"a swap needs the old value":              swaps,
 		"concurrent swaps lose no update":         concurrentSwaps,
-		"a touch only ever extends":               touches,
 		"a record may be large":                   largeRecord,
 	} {
 		t.Run(name, func(t *testing.T) { harness(t, test) })

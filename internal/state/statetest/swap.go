@@ -50,21 +50,6 @@ func concurrentSwaps(t *testing.T, f Fixture) {
 	f.wantBucket(t, "b", map[string]string{"k": string(bytes.Repeat([]byte("x"), int(wins)))})
 }
 
-func touches(t *testing.T, f Fixture) {
-	for key, ttl := range map[string]time.Duration{"gone": time.Second, "short": 2 * time.Second, "long": time.Hour} {
-		must(t, f.Put(t.Context(), "b", key, nil, ttl))
-	}
-	must(t, f.Put(t.Context(), "other", "short", nil, 2*time.Second))
-	f.Advance(time.Second)
-	must(t, f.Touch(t.Context(), "b", time.Minute))
-	must(t, f.Touch(t.Context(), "none", time.Minute))
-	f.Advance(time.Minute - time.Millisecond)
-	f.wantBucket(t, "b", map[string]string{"short": "", "long": ""})
-	f.wantBucket(t, "other", nil)
-	f.Advance(time.Millisecond)
-	f.wantBucket(t, "b", map[string]string{"long": ""})
-}
-
 func largeRecord(t *testing.T, f Fixture) {
 	value := bytes.Repeat([]byte("01234567"), state.MaxRecordBytes/8)
 	must(t, f.Put(t.Context(), "b", "k", value, time.Minute))
