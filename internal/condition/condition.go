@@ -78,7 +78,7 @@ func Compile(text string) (*Condition, error) {
 }
 
 func describe(e *cel.Error) error {
-	message := strings.NewReplacer("\n", " ", " (in container '')", "; the variables are args, claims and annotations").Replace(e.Message)
+	message := strings.ReplaceAll(e.Message, "\n", " ")
 	switch line, column := e.Location.Line(), e.Location.Column()+1; {
 	case line < 1:
 		return errors.New(message)

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/condition"
 	"github.com/foldmcp/fold/internal/policy/selector"
 	"github.com/foldmcp/fold/pkg/config"
 )
@@ -122,7 +123,50 @@ func targetMisses(t config.Target, u Use) (missed []Miss) {
 		}
 		missed = append(missed, Miss{"names", quoted(t.Names...), got})
 	}
+	if t.When != "" {
+		missed = append(missed, Miss{"when", t.When, "not evaluated"})
+	}
 	return missed
+}
+
+// A Check is a rule's condition, and what it made of a call.
+type Check struct {
+	RuleID string          `json:"ruleId"`
+	Effect config.Decision `json:"effect"` // if it holds
+	When   string          `json:"when"`
+	Holds  bool            `json:"holds"`
+	Error  string          `json:"error,omitzero"` // may quote the arguments
+}
+
+// ExplainCall is DecideCall, with the conditions that it evaluates.
+func (g *Grant) ExplainCall(server, method, name string, in Input) (Decision, []Check) {
+	var checks []Check
+	decision := g.decideCall(server, method, name, in, func(e *entry, effect config.Decision, holds bool, err error) {
+		check := Check{RuleID: e.ruleID, Effect: effect, When: e.text, Holds: holds}
+		if err != nil {
+			check.Error = err.Error()
+		}
+		checks = append(checks, check)
+	})
+	return decision, checks
+}
+
+// Reads returns what DecideCall may need to know of a call.
+func (g *Grant) Reads(server, method, name string) (reads condition.Variables) {
+	q := g.query(method, name)
+	if !g.decide(server, &q, name).Conditional {
+		return 0
+	}
+	entries := slices.Collect(g.all(deniesWhen, server, spellings(q, name)...))
+	if g.allow(server, &q).Conditional {
+		entries = slices.AppendSeq(entries, g.all(allowsWhen, server, q))
+	}
+	for _, e := range entries {
+		if e.when != nil {
+			reads |= e.when.Reads()
+		}
+	}
+	return reads
 }
 
 func quoted(values ...string) string {
@@ -144,7 +188,7 @@ type Offer struct {
 	Unknown bool // its lists could not be read, so it may have anything
 }
 
-// An Idle is a part of a rule that allows nothing that is on offer.
+// An Idle is a part of a rule that matches nothing that is on offer.
 type Idle struct{ RuleID, What string }
 
 // Unmatched returns the servers, methods and names in c's rules that match nothing in offers.
@@ -153,7 +197,7 @@ func Unmatched(c *config.Policy, offers []Offer) (idle []Idle) {
 		return nil
 	}
 	for _, rule := range c.Rules {
-		for _, t := range rule.Allow {
+		for _, t := range slices.Concat(rule.Allow, rule.Deny) {
 			for _, what := range unmatched(t, offers) {
 				idle = append(idle, Idle{rule.ID, what})
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/condition"
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 // The reasons for a denial.
@@ -68,10 +69,10 @@ func (g *Grant) DecideTemplate(server, uriTemplate string) Decision {
 
 // DecideCall is Decide with the conditions evaluated, so its answer is final.
 func (g *Grant) DecideCall(server, method, name string, in Input) Decision {
-	return g.decideCall(server, method, name, in, func(*entry, bool, bool, error) {})
+	return g.decideCall(server, method, name, in, func(*entry, config.Decision, bool, error) {})
 }
 
-func (g *Grant) decideCall(server, method, name string, in Input, observe func(e *entry, deny, holds bool, err error)) Decision {
+func (g *Grant) decideCall(server, method, name string, in Input, observe func(e *entry, effect config.Decision, holds bool, err error)) Decision {
 	q := g.query(method, name)
 	decision := g.decide(server, &q, name)
 	if !decision.Conditional {
@@ -83,7 +84,7 @@ func (g *Grant) decideCall(server, method, name string, in Input, observe func(e
 	}
 	for e := range g.all(deniesWhen, server, spellings(q, name)...) {
 		holds, err := e.holds(facts)
-		if observe(e, true, holds, err); holds || err != nil {
+		if observe(e, config.Deny, holds, err); holds || err != nil {
 			return e.denial(DeniedByRule, err)
 		}
 	}
@@ -93,7 +94,7 @@ func (g *Grant) decideCall(server, method, name string, in Input, observe func(e
 	decision = Decision{}
 	for e := range g.all(allowsWhen, server, q) {
 		holds, err := e.holds(facts)
-		if observe(e, false, holds, err); holds {
+		if observe(e, config.Allow, holds, err); holds {
 			return Decision{Allowed: true, RuleID: e.ruleID}
 		}
 		if decision.Reason == "" || decision.Reason == ConditionNotMet && err != nil {

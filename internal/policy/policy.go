@@ -39,6 +39,7 @@ type Policy struct {
 // An entry is one target of a rule.
 type entry struct {
 	ruleID string
+	text   string // of when
 	when   *condition.Condition
 	err    error // of compiling when, which then never evaluates
 }
@@ -77,7 +78,7 @@ func Compile(c *config.Policy) *Policy {
 					}
 				}
 				set.add(len(p.entries), t, kind == denies)
-				e.ruleID = rule.ID
+				e.ruleID, e.text = rule.ID, t.When
 				p.entries = append(p.entries, e)
 			}
 		}

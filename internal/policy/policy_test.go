@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,30 +32,69 @@ func naiveGlob(pattern, s string, server bool) bool {
 	return s != "" && s[0] == pattern[0] && naiveGlob(pattern[1:], s[1:], server)
 }
 
-func naiveDecide(c *config.Policy, p *authn.Principal, server, method, name string) Decision {
+// naiveDecide reads the rules one by one. A condition is "true", "false", or one that fails.
+func naiveDecide(c *config.Policy, p *authn.Principal, server, method, name string) (listed bool, call Decision) {
 	segments := strings.Split(name, "/")
 	dotted := method == "resources/read" && (slices.Contains(segments, ".") || slices.Contains(segments, ".."))
-	named := func(pattern string) bool {
+	allowNames := func(pattern string) bool {
 		return naiveGlob(pattern, name, false) && (!dotted || !strings.Contains(pattern, "*"))
 	}
-	reason := NoRuleForSubject
-	for _, rule := range c.Rules {
-		if !selectortest.Matches(rule.Subjects, p) {
-			continue
+	denyNames := func(pattern string) bool {
+		if method != "resources/read" {
+			return naiveGlob(pattern, name, false)
 		}
-		reason = NoRuleForName
-		for _, t := range rule.Allow {
-			if naiveGlob(t.Server, server, true) && (t.Methods == nil || slices.Contains(t.Methods, method)) &&
-				(t.Names == nil || slices.ContainsFunc(t.Names, named)) {
-				return Decision{Allowed: true, RuleID: rule.ID}
+		plain, plainPattern := slashes.ReplaceAllString(name, "/"), slashes.ReplaceAllString(pattern, "/")
+		if trimmed := strings.TrimRight(plainPattern, "/."); !strings.HasSuffix(trimmed, "*") {
+			plainPattern = trimmed
+		}
+		return dotted || slices.ContainsFunc([]string{name, plain, strings.TrimRight(plain, "/.")}, func(s string) bool {
+			return naiveGlob(pattern, s, false) || naiveGlob(plainPattern, s, false)
+		})
+	}
+	reason := NoRuleForSubject
+	find := func(deny bool, whens ...string) (id, when string) {
+		for _, rule := range c.Rules {
+			if !selectortest.Matches(rule.Subjects, p) {
+				continue
+			}
+			targets, named := rule.Allow, allowNames
+			if reason = NoRuleForName; deny {
+				targets, named = rule.Deny, denyNames
+			}
+			for _, t := range targets {
+				if naiveGlob(t.Server, server, true) && (t.Methods == nil || slices.Contains(t.Methods, method)) &&
+					(t.Names == nil || slices.ContainsFunc(t.Names, named)) && slices.Contains(whens, t.When) {
+					return rule.ID, t.When
+				}
 			}
 		}
+		return "", ""
 	}
-	if c.DefaultDecision == config.Allow {
-		return Decision{Allowed: true}
+	if id, _ := find(true, ""); id != "" {
+		return false, Decision{RuleID: id, Reason: DeniedByRule}
 	}
-	return Decision{Reason: reason}
+	if id, _ := find(false, "", "true", "false", failing); id == "" && c.DefaultDecision != config.Allow {
+		return false, Decision{Reason: reason}
+	}
+	if id, when := find(true, "true", failing); id != "" {
+		return true, Decision{RuleID: id, Reason: map[string]string{"true": DeniedByRule, failing: ConditionFailed}[when]}
+	}
+	if id, _ := find(false, ""); id != "" || c.DefaultDecision == config.Allow {
+		return true, Decision{Allowed: true, RuleID: id}
+	}
+	if id, _ := find(false, "true"); id != "" {
+		return true, Decision{Allowed: true, RuleID: id}
+	}
+	if id, _ := find(false, failing); id != "" {
+		return true, Decision{RuleID: id, Reason: ConditionFailed}
+	}
+	id, _ := find(false, "false")
+	return true, Decision{RuleID: id, Reason: ConditionNotMet}
 }
+
+const failing = "args.absent"
+
+var slashes = regexp.MustCompile("/+")
 
 func text(alphabet string, most int) *rapid.Generator[string] {
 	return rapid.StringOfN(rapid.RuneFrom([]rune(alphabet)), 1, most, -1)
@@ -66,15 +106,17 @@ func TestDecideAgreesWithANaiveReading(t *testing.T) {
 		return config.Target{
 			Server:  text("*a-", 3).Draw(t, "server"),
 			Methods: selectortest.List(t, "methods", method), Names: selectortest.List(t, "names", text("*a./", 3)),
+			When: rapid.SampledFrom([]string{"", "", "true", "false", failing}).Draw(t, "when"),
 		}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		c := &config.Policy{DefaultDecision: rapid.SampledFrom([]config.Decision{config.Deny, config.Allow}).Draw(t, "default")}
 		subjects := append(rapid.SliceOfN(rapid.Custom(selectortest.Subjects), 1, 8).Draw(t, "selectors"), nil)
+		mostDenies := rapid.IntRange(0, 2).Draw(t, "denies")
 		for i := range rapid.IntRange(0, 20).Draw(t, "rules") {
 			c.Rules = append(c.Rules, config.Rule{
 				ID: fmt.Sprint(i), Subjects: rapid.SampledFrom(subjects).Draw(t, "subjects"),
-				Allow: rapid.SliceOfN(target, 0, 3).Draw(t, "allow"),
+				Allow: rapid.SliceOfN(target, 0, 3).Draw(t, "allow"), Deny: rapid.SliceOfN(target, 0, mostDenies).Draw(t, "deny"),
 			})
 		}
 		policy := Compile(c)
@@ -82,8 +124,12 @@ func TestDecideAgreesWithANaiveReading(t *testing.T) {
 			p, server := selectortest.Principal(t), text("a-", 3).Draw(t, "server")
 			m, name := method.Draw(t, "method"), text("a./", 3).Draw(t, "name")
 			g := policy.Grant(p)
-			got, want := g.Decide(server, m, name), naiveDecide(c, p, server, m, name)
-			if got != want || got.Allowed && !g.Reaches(server) || !got.Allowed && g.Class() == 0 {
+			first, got := g.Decide(server, m, name), g.DecideCall(server, m, name, Input{Who: p})
+			listed, want := naiveDecide(c, p, server, m, name)
+			if first.Allowed != listed || !first.Conditional && first != got {
+				t.Fatalf("at first %+v, then %+v; want it listed: %v", first, got, listed)
+			}
+			if got != want || listed && !g.Reaches(server) || !got.Allowed && g.Class() == 0 {
 				t.Fatalf("got %+v, want %+v; reaches %v, class %d", got, want, g.Reaches(server), g.Class())
 			}
 		}
