@@ -28,13 +28,13 @@ type Lock struct{ upstreams map[string]*Pins }
 func Load(path string) (*Lock, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("pinning.lockFile: %w; write it with `fold lock`", err)
+		return nil, fmt.Errorf("%w; write it with `fold lock`", err)
 	} else if err != nil {
-		return nil, fmt.Errorf("pinning.lockFile: %w", err)
+		return nil, err
 	}
 	l, err := decode(bytes.TrimPrefix(text, []byte("\ufeff")))
 	if err != nil {
-		return nil, fmt.Errorf("pinning.lockFile: %s: %w; restore it, or delete it and run `fold lock`", path, err)
+		return nil, fmt.Errorf("%s: %w; restore it, or delete it and run `fold lock`", path, err)
 	}
 	return l, nil
 }

@@ -80,13 +80,16 @@ func (p *Pins) Text(name string) string {
 	return strings.Join(p.tools[name], ",\n") + "\n"
 }
 
-// Digest is equal for equal pins, and empty only for nil. It reads all of them, so keep the result.
+// Digest is equal for equal pins, and empty only for nil.
 func (p *Pins) Digest() string {
 	if p == nil {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(p.value().String()))
-	return hex.EncodeToString(sum[:])
+	sum := sha256.New()
+	for _, name := range p.Names() {
+		sum.Write([]byte(quote(name) + p.Text(name)))
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 func (p *Pins) value() value {
