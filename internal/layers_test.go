@@ -14,13 +14,13 @@ import (
 
 // layers runs from the bottom up. A package is in the layer of the directory above it, unless it has its own.
 var layers = []struct{ name, packages string }{
-	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/bus internal/buildinfo internal/condition"},
+	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/bus internal/buildinfo internal/secret internal/condition"},
 	{"governance", `internal/authn internal/authtest internal/ema internal/credential internal/policy internal/tenant
 		internal/quota internal/breaker internal/audit internal/telemetry internal/fleet internal/search internal/pinning internal/hook`},
 	{"protocol", "internal/endpoint internal/upstream internal/catalog internal/bridge"},
-	{"features", "internal/shim internal/router internal/source internal/discovery internal/admin internal/cli internal/demo"},
+	{"features", "internal/shim internal/router internal/source internal/discovery internal/admin internal/demo"},
 	{"assembly", "pkg/gateway internal/registry"},
-	{"commands", "cmd internal/command"},
+	{"commands", "cmd internal/command internal/cli"},
 }
 
 func layerOf(pkg string) int {

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/foldmcp/fold/internal/cli"
 	"github.com/foldmcp/fold/internal/command"
 	"github.com/foldmcp/fold/internal/demo"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -50,7 +50,7 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&opts.pprofAddr, "pprof-addr", "", "serve Go's profiles on this loopback `host:port`")
 	if cli.Handles(args) {
 		_ = flags.Parse(nil) // adds the common flags, for shells to complete
-		return cli.Run(ctx, cli.Host{Load: loadFile, Flags: flags.FlagSet, LookupEnv: os.LookupEnv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, args)
+		return cli.Run(ctx, cli.Host{Load: loadFile, Flags: flags.FlagSet, LookupEnv: secret.Lookup(os.LookupEnv), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, args)
 	}
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -87,8 +87,8 @@ func run(ctx context.Context, args []string) error {
 	}
 	if *validate {
 		// Validation often runs where the secrets are not.
-		if missing := cfg.MissingSecrets(os.LookupEnv); len(missing) > 0 {
-			fmt.Fprintln(os.Stderr, "warning: fold will not start without these environment variables:", strings.Join(missing, ", "))
+		if missing := cfg.MissingSecrets(secret.Lookup(os.LookupEnv)); len(missing) > 0 {
+			fmt.Fprintln(os.Stderr, "warning: fold will not start without these secrets:", secret.Describe(missing))
 		}
 		fmt.Println("The configuration is valid.")
 		return nil

@@ -17,8 +17,10 @@ import (
 	"time"
 
 	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/internal/state"
 	"github.com/foldmcp/fold/pkg/config"
+	_ "github.com/foldmcp/fold/pkg/config/conditions" // so that loading checks each rule's condition
 	"github.com/foldmcp/fold/pkg/gateway"
 )
 
@@ -31,6 +33,10 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	stateDir, err := opts.findStateDir()
 	if err != nil && gateway.NeedsState(cfg, os.LookupEnv) {
 		return fmt.Errorf("%w; set --state-dir", err)
+	}
+	certificate, err := secret.ServerTLS(cfg.Server.TLS)
+	if err != nil {
+		return err
 	}
 	g, err := gateway.New(cfg, gateway.Options{Log: log, StateDir: stateDir, KeepState: opts.stateDir != "", Exposed: !config.IsLoopback(opts.host), Console: true})
 	if err != nil {
@@ -58,13 +64,17 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	}
 	go opts.reloadOn(ctx, hangups, g, text)
 
-	url := "http://" + listener.Addr().String() + cfg.WithDefaults().Server.MCPPath
+	base := "http://" + listener.Addr().String()
+	if certificate != nil {
+		base = "https://" + listener.Addr().String()
+	}
+	url := base + cfg.WithDefaults().Server.MCPPath
 	log.Info("listening", "url", url, "upstreams", len(cfg.Upstreams))
 	if path := g.ConsolePath(); path != "" {
-		log.Info("the console is on", "page", "http://"+listener.Addr().String()+path)
+		log.Info("the console is on", "page", base+path)
 	}
 	started(url)
-	return command.Serve(ctx, listener, command.Server{Handler: g.Handler(), Log: log, Drain: g.Drain, Timeout: opts.drain})
+	return command.Serve(ctx, listener, command.Server{Handler: g.Handler(), Log: log, TLS: certificate, Drain: g.Drain, Timeout: opts.drain})
 }
 
 func (o *options) findStateDir() (string, error) {

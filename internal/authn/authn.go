@@ -25,6 +25,7 @@ const (
 type Authenticator struct {
 	issuers    map[string]*issuer // by iss
 	own        *issuer            // nil without EMA
+	apiKeys    apiKeys
 	remembered *bounded.Cache[*verified]
 	metadata   resourceMetadata
 	challenge  string // the parameters that every challenge has
@@ -43,8 +44,9 @@ func New(cfg config.Auth, own *OwnIssuer, log *slog.Logger) *Authenticator {
 		issuers:    map[string]*issuer{},
 		remembered: bounded.New[*verified](maxRemembered, maxRememberedBytes),
 		metadata:   describe(cfg, own != nil),
-		challenge:  challengeParams(cfg),
+		apiKeys:    newAPIKeys(cfg.APIKeys),
 	}
+	a.challenge = a.metadata.challengeParams()
 	for _, i := range cfg.Issuers {
 		if i.Mode != config.IssuerExchange {
 			a.issuers[i.Issuer] = newIssuer(i, cfg.Resource, remoteKeys(i, log))
@@ -72,7 +74,13 @@ func (a *Authenticator) Authenticate(ctx context.Context, authorization string) 
 			return old.principal, nil
 		}
 	}
+	if p := a.apiKeys.find(raw); p != nil {
+		return p, nil
+	}
 	v, err := a.verify(ctx, raw)
+	if len(a.apiKeys) > 0 && (err == errMalformed || len(a.issuers) == 0) {
+		err = errAPIKey
+	}
 	if err != nil {
 		return nil, err.withChallenge(a.challenge)
 	}

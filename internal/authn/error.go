@@ -25,6 +25,7 @@ var (
 	errMissing     = refusal("missing_token", "a Bearer token is required")
 	errTooLarge    = refusal("token_too_large", fmt.Sprintf("the token is longer than %d bytes", MaxTokenBytes))
 	errMalformed   = refusal("malformed_token", "the token is not a well-formed JWT")
+	errAPIKey      = refusal("unknown_api_key", "the token is not a known API key")
 	errAlgorithm   = refusal("unsupported_algorithm", "the token must be signed with an RS, PS, ES or EdDSA algorithm")
 	errIssuer      = refusal("untrusted_issuer", "the token's issuer is not trusted here")
 	errAssertion   = refusal("wrong_token_type", "an ID-JAG is not an access token: redeem it at the token endpoint")

@@ -50,15 +50,16 @@ func (i *issuer) verify(ctx context.Context, t *token) (*Principal, *key, *Error
 		return nil, nil, err
 	}
 	bearer := scheme + t.Raw // a copy, so that the request's memory is not kept
-	return &Principal{
+	p := &Principal{
 		Issuer:  i.name,
 		Subject: t.registered.Subject,
-		Groups:  Strings(t.find(i.groupsClaim)),
 		Claims:  t.all,
 		Token:   bearer[len(scheme):],
 		Expires: t.registered.ExpiresAt.Time,
 		bearer:  bearer,
-	}, k, nil
+	}
+	p.Groups = Strings(p.Claim(i.groupsClaim))
+	return p, k, nil
 }
 
 // idp returns the settings of the identity provider that issues assertions.

@@ -29,6 +29,9 @@ type resourceMetadata struct {
 }
 
 func describe(cfg config.Auth, ema bool) resourceMetadata {
+	if len(cfg.APIKeys) > 0 && len(cfg.Issuers) == 0 && !ema {
+		return resourceMetadata{} // there is nowhere to sign in
+	}
 	m := resourceMetadata{Resource: cfg.Resource, BearerMethods: []string{"header"}, Scopes: cfg.Scopes}
 	for _, i := range cfg.Issuers {
 		if i.Mode != config.IssuerExchange {
@@ -43,10 +46,14 @@ func describe(cfg config.Auth, ema bool) resourceMetadata {
 	return m
 }
 
-func challengeParams(cfg config.Auth) string {
-	params := "resource_metadata=" + quote(wellKnownURL(cfg.Resource, resourceMetadataPath))
-	if len(cfg.Scopes) > 0 {
-		params += ", scope=" + quote(strings.Join(cfg.Scopes, " "))
+// challengeParams sends a client to the metadata if there is any.
+func (m *resourceMetadata) challengeParams() string {
+	if m.Resource == "" {
+		return `realm="fold"`
+	}
+	params := "resource_metadata=" + quote(wellKnownURL(m.Resource, resourceMetadataPath))
+	if len(m.Scopes) > 0 {
+		params += ", scope=" + quote(strings.Join(m.Scopes, " "))
 	}
 	return params
 }
@@ -66,8 +73,11 @@ func wellKnownURL(identifier, wellKnown string) string {
 	return origin + wellKnown + path
 }
 
-// Mount serves the protected-resource metadata, with and without a path suffix.
+// Mount serves the protected-resource metadata, with and without a path suffix. API keys alone have none.
 func (a *Authenticator) Mount(mux *http.ServeMux, mcpPath string) {
+	if a.metadata.Resource == "" {
+		return
+	}
 	_, path := SplitURL(a.metadata.Resource)
 	Publish(mux, resourceMetadataPath, a.metadata, path, strings.TrimSuffix(mcpPath, "/"))
 }

@@ -1,9 +1,13 @@
 package authn
 
 import (
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/internal/wire"
 )
 
 // A Principal is a verified caller. It never changes once it is made.
@@ -12,8 +16,12 @@ type Principal struct {
 	Subject string
 	Groups  []string
 	Claims  map[string]jsontext.Value
-	Token   string    // as presented; a secret
+	Token   string    // as presented; a secret. Empty for an API key, which is not kept
 	Expires time.Time // when the token stops being accepted
+
+	// Forwarded are the headers of one request that some upstream gets. They are
+	// not verified, and are set on a copy: of an empty Principal if auth is off.
+	Forwarded http.Header
 
 	bearer string // Token is its tail
 }
@@ -24,4 +32,22 @@ func (p *Principal) Bearer() string {
 		return scheme + p.Token
 	}
 	return p.bearer
+}
+
+// Claim returns the claim of that name or, failing that, at that dotted path. It is nil if there is none.
+func (p *Principal) Claim(name string) jsontext.Value {
+	if v, ok := p.Claims[name]; ok {
+		return v
+	}
+	step, rest, more := strings.Cut(name, ".")
+	v := p.Claims[step]
+	for more {
+		object := wire.ParseNode(v)
+		if !object.IsObject() {
+			return nil
+		}
+		step, rest, more = strings.Cut(rest, ".")
+		v = object.Get(step)
+	}
+	return v
 }

@@ -100,23 +100,6 @@ func (c *claims) check(audiences []string, now time.Time) *Error {
 	return nil
 }
 
-// find returns the claim of that name or, failing that, at that dotted path.
-func (c *claims) find(name string) jsontext.Value {
-	if v, ok := c.all[name]; ok {
-		return v
-	}
-	path := strings.Split(name, ".")
-	v := c.all[path[0]]
-	for _, step := range path[1:] {
-		var object map[string]jsontext.Value
-		if json.Unmarshal(v, &object) != nil {
-			return nil
-		}
-		v = object[step]
-	}
-	return v
-}
-
 // Strings reads a claim that is a string or an array. Whatever is not a string is left out.
 func Strings(claim jsontext.Value) []string {
 	var items []jsontext.Value

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -23,6 +24,7 @@ func Listen(host string, port int) (net.Listener, error) {
 type Server struct {
 	Handler http.Handler
 	Log     *slog.Logger
+	TLS     *tls.Config // nil serves plain HTTP; otherwise HTTP/2 is offered too
 	// Drain, if not nil, is called when the context ends and before the port
 	// closes. It should end the responses that would otherwise never end.
 	Drain func(context.Context)
@@ -43,13 +45,20 @@ func Serve(ctx context.Context, listener net.Listener, s Server) error {
 			}
 			s.Handler.ServeHTTP(w, r)
 		}),
+		TLSConfig:         s.TLS,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute, // longer than load balancers keep a connection
 		MaxHeaderBytes:    128 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() {
+		if s.TLS != nil {
+			failed <- server.ServeTLS(listener, "", "")
+		} else {
+			failed <- server.Serve(listener)
+		}
+	}()
 	select {
 	case err := <-failed:
 		return err

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -23,7 +24,7 @@ const authorization = "Authorization"
 // A Source is one upstream's credential. A nil Source has none.
 type Source struct {
 	header    string
-	static    string
+	static    func() string
 	perCaller bool
 	tokens    *tokens // nil without a token endpoint
 }
@@ -45,10 +46,6 @@ func New(auth config.UpstreamAuth, lookup func(string) (string, bool), options .
 		return nil, nil
 	case config.StrategyPassthrough:
 	case config.StrategyStatic:
-		secret, err := readSecret(auth.SecretRef, lookup)
-		if err != nil {
-			return nil, fmt.Errorf("auth.secretRef: %w", err)
-		}
 		s.header = http.CanonicalHeaderKey(cmp.Or(auth.Header, authorization))
 		scheme := ""
 		if auth.Scheme != nil {
@@ -56,44 +53,51 @@ func New(auth config.UpstreamAuth, lookup func(string) (string, bool), options .
 		} else if s.header == authorization {
 			scheme = "Bearer"
 		}
-		s.static = strings.TrimSpace(scheme + " " + secret)
+		var err error
+		if s.static, err = follow(auth.SecretRef, lookup, func(key string) string { return strings.TrimSpace(scheme + " " + key) }); err != nil {
+			return nil, fmt.Errorf("auth.secretRef: %w", err)
+		}
 	case config.StrategyClientCredentials, config.StrategyTokenExchange:
-		secret, err := readSecret(auth.ClientAuth.SecretRef, lookup)
+		clientSecret, err := follow(auth.ClientAuth.SecretRef, lookup, func(text string) string { return text })
 		if err != nil {
 			return nil, fmt.Errorf("auth.clientAuth.secretRef: %w", err)
 		}
-		s.tokens = newTokens(newEndpoint(auth, secret, options))
+		s.tokens = newTokens(newEndpoint(auth, clientSecret, options))
 	default:
 		return nil, fmt.Errorf("auth.strategy: %q is unknown", auth.Strategy)
 	}
 	return s, nil
 }
 
-// readSecret drops what an editor adds to a secret that is kept in a file.
-func readSecret(ref string, lookup func(string) (string, bool)) (string, error) {
-	secret, ok := lookup(ref)
-	secret = strings.TrimRight(strings.TrimPrefix(secret, "\ufeff"), "\r\n")
-	switch {
-	case !ok:
-		return "", fmt.Errorf("%s is not set", ref)
-	case strings.TrimSpace(secret) == "":
-		return "", fmt.Errorf("%s is empty", ref)
-	case !fitsHeader(secret):
-		return "", fmt.Errorf("%s holds a line break or another control character", ref)
+// follow drops what an editor adds to a secret that is kept in a file, and puts the rest through shape.
+func follow(ref string, lookup func(string) (string, bool), shape func(string) string) (func() string, error) {
+	if _, ok := lookup(ref); !ok {
+		return nil, fmt.Errorf("%s is not set", ref)
 	}
-	return secret, nil
+	return secret.Follow(ref, lookup, func(text string) (string, error) {
+		switch text = strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n"); {
+		case strings.TrimSpace(text) == "":
+			return "", fmt.Errorf("%s is empty", ref)
+		case !fitsHeader(text):
+			return "", fmt.Errorf("%s holds a line break or another control character", ref)
+		}
+		return shape(text), nil
+	})
 }
 
 func fitsHeader(value string) bool { return !strings.ContainsFunc(value, unicode.IsControl) }
 
 // Header returns the header to send, with its name in canonical form; a nil
-// Source returns an empty name. caller is nil for the gateway's own traffic.
+// Source returns an empty name. caller is nil for the gateway's own traffic,
+// and one without a Token counts as nil.
 // An error is [ErrNoCaller], an [*Error] or that of ctx.
 func (s *Source) Header(ctx context.Context, caller *authn.Principal) (name, value string, err error) {
 	switch {
 	case s == nil:
 		return "", "", nil
-	case s.perCaller && caller == nil:
+	case s.perCaller && caller != nil && caller.Issuer == authn.APIKeyIssuer:
+		return "", "", errAPIKey
+	case s.perCaller && (caller == nil || caller.Token == ""):
 		return "", "", ErrNoCaller
 	case s.tokens != nil:
 		subject, expires := s.subject(caller)
@@ -104,7 +108,7 @@ func (s *Source) Header(ctx context.Context, caller *authn.Principal) (name, val
 	case s.perCaller:
 		return s.header, caller.Bearer(), nil
 	default:
-		return s.header, s.static, nil
+		return s.header, s.static(), nil
 	}
 }
 

@@ -23,12 +23,12 @@ const (
 	exchange = config.StrategyTokenExchange
 )
 
-func secret(value string) func(string) (string, bool) {
+func holding(value string) func(string) (string, bool) {
 	return func(ref string) (string, bool) { return value, ref == "SECRET" }
 }
 
 func source(t testing.TB, auth config.UpstreamAuth, options ...Option) *Source {
-	s, err := New(auth, secret(authtest.ClientSecret+"\n"), options...)
+	s, err := New(auth, holding(authtest.ClientSecret+"\n"), options...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func TestStatic(t *testing.T) {
 		{"x-api-key", nil, "k", "X-Api-Key: k"},
 		{"X-Api-Key", new("Token"), "k", "X-Api-Key: Token k"},
 	} {
-		s, err := New(config.UpstreamAuth{Strategy: config.StrategyStatic, SecretRef: "SECRET", Header: c.header, Scheme: c.scheme}, secret(c.secret))
+		s, err := New(config.UpstreamAuth{Strategy: config.StrategyStatic, SecretRef: "SECRET", Header: c.header, Scheme: c.scheme}, holding(c.secret))
 		if name, value, _ := s.Header(t.Context(), nil); err != nil || name+": "+value != c.want {
 			t.Errorf("got %q %q, %v; want %q", name, value, err, c.want)
 		}
@@ -91,7 +91,7 @@ func TestStatic(t *testing.T) {
 
 func TestBadSecretIsNamedButNotShown(t *testing.T) {
 	for _, c := range [][2]string{{"UNSET", "hunter2"}, {"SECRET", "\n"}, {"SECRET", "hunter2\nX: y"}, {"SECRET", "hunter2\x00"}} {
-		_, err := New(config.UpstreamAuth{Strategy: config.StrategyStatic, SecretRef: c[0]}, secret(c[1]))
+		_, err := New(config.UpstreamAuth{Strategy: config.StrategyStatic, SecretRef: c[0]}, holding(c[1]))
 		if err == nil || !strings.Contains(err.Error(), c[0]) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v", c, err)
 		}

@@ -41,11 +41,11 @@ var (
 // An endpoint issues tokens.
 type endpoint struct {
 	auth   config.UpstreamAuth
-	secret string
+	secret func() string
 	client *http.Client
 }
 
-func newEndpoint(auth config.UpstreamAuth, secret string, options []Option) *endpoint {
+func newEndpoint(auth config.UpstreamAuth, secret func() string, options []Option) *endpoint {
 	transport := &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		DialContext:            (&net.Dialer{Timeout: requestTimeout}).DialContext,
@@ -118,7 +118,7 @@ func (e *endpoint) grant(subject string) *clientcredentials.Config {
 	return &clientcredentials.Config{
 		TokenURL:       e.auth.TokenEndpoint,
 		ClientID:       e.auth.ClientID,
-		ClientSecret:   e.secret,
+		ClientSecret:   e.secret(),
 		AuthStyle:      style,
 		Scopes:         e.auth.Scopes,
 		EndpointParams: params,

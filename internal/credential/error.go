@@ -8,6 +8,8 @@ import (
 // ErrNoCaller says that the credential derives from a caller, and there is none.
 var ErrNoCaller = errors.New("the upstream's credential needs a caller")
 
+var errAPIKey = &Error{Kind: Refused, Detail: "it needs the caller's own token, and an API key is never sent on"}
+
 // Kind says whose fault it is that there is no token.
 type Kind string
 

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -30,7 +31,7 @@ var errTooLarge = fmt.Errorf("the document at discovery.url is larger than %d Mi
 type source struct {
 	client *http.Client
 	url    string
-	bearer string
+	bearer func() string // nil sends none
 	wait   time.Duration
 	etag   string
 }
@@ -52,13 +53,16 @@ func newSource(cfg config.Discovery, interval time.Duration, lookup func(string)
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}
+	var err error
 	if cfg.BearerSecretRef != "" {
-		token, _ := lookup(cfg.BearerSecretRef)
-		if s.bearer = strings.TrimSpace(token); s.bearer == "" || !httpguts.ValidHeaderFieldValue(s.bearer) {
-			return nil, fmt.Errorf("discovery.bearerSecretRef: %s is unset, empty or not on one line", cfg.BearerSecretRef)
-		}
+		s.bearer, err = secret.Follow(cfg.BearerSecretRef, lookup, func(token string) (string, error) {
+			if token = strings.TrimSpace(token); token == "" || !httpguts.ValidHeaderFieldValue(token) {
+				return "", fmt.Errorf("discovery.bearerSecretRef: %s is unset, empty or not on one line", cfg.BearerSecretRef)
+			}
+			return token, nil
+		})
 	}
-	return s, nil
+	return s, err
 }
 
 // fetch asks for the document. With hold, the source may wait for it to change.
@@ -79,8 +83,8 @@ func (s *source) fetch(ctx context.Context, hold bool) (answer, error) {
 	if s.etag != "" {
 		req.Header.Set("If-None-Match", s.etag)
 	}
-	if s.bearer != "" {
-		req.Header.Set("Authorization", "Bearer "+s.bearer)
+	if s.bearer != nil {
+		req.Header.Set("Authorization", "Bearer "+s.bearer())
 	}
 	resp, err := s.client.Do(req)
 	if err != nil {

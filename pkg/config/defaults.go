@@ -68,7 +68,14 @@ func (c *Config) fixed() *Config {
 	if len(f.Audit.Sinks) == 0 {
 		f.Audit.Sinks = nil
 	}
-	return f.WithDefaults()
+	out := f.WithDefaults()
+	for _, k := range out.Auth.APIKeys {
+		for name, value := range k.Claims {
+			_ = value.Canonicalize(jsontext.CanonicalizeRawInts(false)) // what is not valid stays as it is
+			k.Claims[name] = value
+		}
+	}
+	return out
 }
 
 // WithDefaults returns a deep copy of u with its defaults written out.

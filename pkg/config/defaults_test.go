@@ -81,6 +81,7 @@ func TestDefaultsThatDependOnAnotherField(t *testing.T) {
 
 func TestFixedChanges(t *testing.T) {
 	same := mustParse(t, `{"upstreams": [{"id": "b", "url": "http://b"}], "policy": {},
+		"views": [{"id": "v"}], "hook": {"url": "https://h"}, "pinning": {"lockFile": "l"},
 		"auth": {"mode": "disabled"}, "server": {"mcpPath": "/mcp"}, "audit": {"sinks": []}}`)
 	base := mustParse(t, `{UP}`)
 	if got := base.FixedChanges(same); got != nil {
@@ -107,7 +108,10 @@ func TestHoldsCredentials(t *testing.T) {
 	const open = `"discovery": {"url": "https://r", "allowedCredentialHosts": ["a"]`
 	for doc, want := range map[string]bool{
 		`{UP}`: false,
-		`{"upstreams": [{"id": "a", "url": "http://a", "auth": {"strategy": "static", "secretRef": "K"}}]}`: true,
+		`{"upstreams": [{"id": "a", "url": "https://a", "tls": {"certFile": "c", "keyFile": "k"}}]}`:                true,
+		`{"upstreams": [{"id": "a", "url": "https://a", "headers": {"set": {"X-Key": "k"}}}]}`:                      true,
+		`{"upstreams": [{"id": "a", "url": "https://a", "tls": {"caFile": "c"}, "headers": {"forward": ["X-A"]}}]}`: false,
+		`{"upstreams": [{"id": "a", "url": "http://a", "auth": {"strategy": "static", "secretRef": "K"}}]}`:         true,
 		`{"discovery": {"url": "https://r"}}`:                false,
 		`{` + open + `}}`:                                    true,
 		`{` + open + `, "allowedAuthStrategies": ["none"]}}`: false,

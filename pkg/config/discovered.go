@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -204,7 +205,10 @@ func (c *Config) Compose(discovered []Upstream) (admitted []Upstream, leftOut []
 	return admitted, leftOut, nil
 }
 
-// takenNamespaces are those of static upstreams, and those that a static rename lies in.
+// Namespaces returns those that no discovered upstream may have: that of each
+// static upstream, and each one in which a static rename lies.
+func (c *Config) Namespaces() []string { return slices.Sorted(maps.Keys(c.takenNamespaces())) }
+
 func (c *Config) takenNamespaces() map[string]path {
 	taken := map[string]path{}
 	for i := range c.Upstreams {

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"net/http"
+	slashpath "path"
 	"slices"
 	"strings"
 	"testing"
@@ -23,6 +24,8 @@ func carriers(target string) []Upstream {
 		{ID: "a", Namespace: "a", URLs: []string{listed, target}, Auth: static},
 		{ID: "a", Namespace: "a", URL: target, Auth: UpstreamAuth{Strategy: StrategyPassthrough}},
 		{ID: "a", Namespace: "a", URL: listed, Auth: client},
+		{ID: "a", Namespace: "a", URL: target, Headers: &Headers{Forward: []string{"X-Key"}}},
+		{ID: "a", Namespace: "a", URL: target, Headers: &Headers{Claims: map[string]string{"X-User": "sub"}}},
 	}
 }
 
@@ -69,7 +72,7 @@ func TestAnAdmittedURLIsOneThatHTTPSendsToAListedHost(t *testing.T) {
 func compose(t *testing.T, discovery, entries string) ([]Upstream, []string, error) {
 	t.Helper()
 	c := mustParse(t, `{"upstreams": [{"id": "s", "namespace": "sns", "urls": ["http://s.prod.svc.cluster.local/mcp", "http://127.0.0.1:81"],
-		"auth": {"strategy": "static", "secretRef": "OWN"}}],
+		"auth": {"strategy": "static", "secretRef": "OWN"}, "tools": {"rename": {"x": "old__x"}}}],
 		"discovery": {"url": "https://r", "bearerSecretRef": "POLL", "allowedCredentialHosts": ["*"]`+discovery+`}}`)
 	discovered, err := ParseDocument([]byte(`{"upstreams": [{"id": "ok", "namespace": "ok", "url": "http://ok"}, ` + entries + `]}`))
 	if err != nil {
@@ -82,10 +85,23 @@ func TestOneViolationRejectsTheDocument(t *testing.T) {
 	with := func(auth string) string {
 		return `{"id": "a", "namespace": "a", "url": "http://a", "auth": ` + auth + `}`
 	}
+	plus := func(members string) string {
+		return `{"id": "a", "namespace": "a", "url": "https://a", ` + members + `}`
+	}
 	secret := func(ref string) string { return with(`{"strategy": "static", "secretRef": "` + ref + `"}`) }
 	for _, c := range []struct{ discovery, entry, want string }{
 		{"", secret("FREE"), ""},
 		{"", secret("OWN"), "auth.secretRef"},
+		{"", secret("file:/run/key"), "auth.secretRef"},
+		{"", plus(`"tls": {"caFile": "ca.pem"}`), "tls"},
+		{"", plus(`"tls": {"serverName": "b"}, "headers": {"forward": ["X-A"]}, "tools": {"rename": {"x": "a__y"}}`), ""},
+		{`, "allowedAuthStrategies": ["static"]`, plus(`"headers": {"forward": ["X-A"]}`), "headers"},
+		{`, "allowedAuthStrategies": []`, plus(`"headers": {"set": {"X-A": "1"}}`), ""},
+		{"", plus(`"headers": {"claims": {"X-A": "sub"}}`), "headers.claims"},
+		{"", plus(`"tools": {"rename": {"x": "y"}}`), "tools.rename.x"},
+		{"", plus(`"tools": {"rename": {"x": "ab__y"}}`), "tools.rename.x"},
+		{"", plus(`"tools": {"exclude": ` + repeat(maxForeignPatterns+1, `"x"`) + `}`), "tools"},
+		{"", `{"id": "a", "namespace": "old", "url": "http://a"}`, "namespace"},
 		{"", secret("own"), "auth.secretRef"},
 		{"", secret("POLL"), "auth.secretRef"},
 		{"", secret("REDIS_URL"), "auth.secretRef"},
@@ -109,6 +125,29 @@ func TestOneViolationRejectsTheDocument(t *testing.T) {
 			t.Errorf("%s with %s: %d admitted, %v; want an error at %q", c.entry, c.discovery, len(admitted), err, c.want)
 		}
 	}
+}
+
+func TestAdmissionFollowsTheGatewaysSeparatorAndHosts(t *testing.T) {
+	a := mustParse(t, `{"routing": {"namespaceSeparator": "."}, "discovery": {"url": "https://r", "allowedCredentialHosts": ["a"]}}`).Admission()
+	for members, want := range map[string]bool{
+		`"tools": {"rename": {"x": "a.y"}}`: true, `"tools": {"rename": {"x": "a__y"}}`: false,
+		`"auth": {"strategy": "passthrough"}, "tls": {"serverName": "a"}`: true,
+		`"auth": {"strategy": "passthrough"}, "tls": {"serverName": "b"}`: false,
+	} {
+		u, _ := ParseUpstream([]byte(`{"id": "a", "namespace": "a", "url": "https://a", ` + members + `}`))
+		if _, err := a.Admit(u); (err == nil) != want {
+			t.Errorf("%s: got %v", members, err)
+		}
+	}
+}
+
+func TestAStarStandsForAnyText(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pattern, name := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern"), rapid.StringMatching(`[ab]{0,6}`).Draw(t, "name")
+		if want, _ := slashpath.Match(pattern, name); matchStars(pattern, name) != want {
+			t.Fatalf("want %v", want)
+		}
+	})
 }
 
 func TestAStaticEndpointIsLeftOut(t *testing.T) {

@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/foldmcp/fold/pkg/config"
@@ -159,7 +158,7 @@ func scalar(n *yaml.Node, v reflect.Value, tag reflect.StructTag) (problem strin
 	case slices.Contains(choices, word):
 		v.SetString(word)
 	default:
-		return "must be one of " + strings.Join(choices, ", ") + suggest(word, choices)
+		return "must be one of " + strings.Join(choices, ", ") + didYouMean(word, choices)
 	}
 	return ""
 }
@@ -208,7 +207,7 @@ func (d *decoder) member(key, value *yaml.Node, at string, v reflect.Value) {
 		d.value(value, at, v.FieldByIndex(f.Index), f.Tag)
 		return
 	}
-	d.fail(key, at, "unknown key%s", suggest(key.Value, slices.Sorted(maps.Keys(known))))
+	d.fail(key, at, "unknown key%s", didYouMean(key.Value, slices.Sorted(maps.Keys(known))))
 }
 
 func fields(t reflect.Type) map[string]reflect.StructField {
@@ -226,12 +225,9 @@ func fields(t reflect.Type) map[string]reflect.StructField {
 	return all
 }
 
-func suggest(word string, choices []string) string {
-	word = strings.ToLower(fmt.Sprintf("%.80s", word))
-	distance := func(choice string) int { return levenshtein.ComputeDistance(word, choice) }
-	best := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(best) > max(2, len(best)/3) {
-		return ""
+func didYouMean(word string, choices []string) string {
+	if likely := config.Nearest(word, choices); likely != "" {
+		return fmt.Sprintf("; did you mean %q?", likely)
 	}
-	return fmt.Sprintf("; did you mean %q?", best)
+	return ""
 }

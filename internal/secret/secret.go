@@ -1,0 +1,78 @@
+// Package secret reads secrets and certificates, and follows the files that hold them as they rotate.
+//
+// Start with [Lookup], [ClientTLS] or [ServerTLS].
+package secret
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// Lookup extends env to references of the form file:PATH. A file that was once
+// read keeps its last value while it is missing, empty or unreadable.
+func Lookup(env func(string) (string, bool)) func(ref string) (string, bool) {
+	var files sync.Map // path to *rotating[string]
+	return func(ref string) (string, bool) {
+		path, isFile := config.SecretFile(ref)
+		if !isFile {
+			return env(ref)
+		}
+		file, known := files.Load(path)
+		if !known {
+			first, err := newRotating(func() (string, error) { return readText(path) })
+			if err != nil {
+				return "", false
+			}
+			file, _ = files.LoadOrStore(path, first)
+		}
+		return file.(*rotating[string]).get(), true
+	}
+}
+
+// Describe lists references that a lookup did not find, with what is wrong with each file.
+func Describe(missing []string) string {
+	texts := make([]string, len(missing))
+	for i, ref := range missing {
+		texts[i] = ref
+		if path, isFile := config.SecretFile(ref); isFile {
+			if _, err := readText(path); err != nil {
+				texts[i] = fmt.Sprintf("%s (%v)", ref, err)
+			}
+		}
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Follow returns a function for the secret at ref, in the form that shape gives it.
+// An unset secret reaches shape as empty. Once shape has accepted one value, any
+// that it refuses leaves the last one in use.
+func Follow(ref string, lookup func(string) (string, bool), shape func(string) (string, error)) (func() string, error) {
+	type reading struct{ raw, shaped string }
+	raw, _ := lookup(ref)
+	first, err := shape(raw)
+	if err != nil {
+		return nil, err
+	}
+	if _, isFile := config.SecretFile(ref); !isFile {
+		return func() string { return first }, nil
+	}
+	var latest atomic.Pointer[reading]
+	latest.Store(&reading{raw, first})
+	return func() string {
+		last := latest.Load()
+		raw, _ := lookup(ref)
+		if raw == last.raw {
+			return last.shaped
+		}
+		shaped, err := shape(raw)
+		if err != nil {
+			shaped = last.shaped
+		}
+		latest.CompareAndSwap(last, &reading{raw, shaped})
+		return shaped
+	}, nil
+}

@@ -1,0 +1,69 @@
+package secret
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// ClientTLS returns nil for nil. The client certificate rotates, and the roots are read once.
+func ClientTLS(c *config.UpstreamTLS) (*tls.Config, error) {
+	if c == nil {
+		return nil, nil
+	}
+	out := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.ServerName}
+	if c.CAFile != "" {
+		roots, err := readText(c.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("tls.caFile: %w", err)
+		}
+		if out.RootCAs = x509.NewCertPool(); !out.RootCAs.AppendCertsFromPEM([]byte(roots)) {
+			return nil, errors.New("tls.caFile: holds no certificate in PEM")
+		}
+	}
+	if c.CertFile != "" {
+		pair, err := keyPair("tls", c.CertFile, c.KeyFile)
+		if err != nil {
+			return nil, err
+		}
+		out.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.get(), nil }
+	}
+	return out, nil
+}
+
+// ServerTLS returns nil for nil. The certificate rotates.
+func ServerTLS(c *config.ServerTLS) (*tls.Config, error) {
+	if c == nil {
+		return nil, nil
+	}
+	pair, err := keyPair("server.tls", c.CertFile, c.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.get(), nil },
+	}, nil
+}
+
+// keyPair keeps the old pair while only one of the two files has been replaced, as they then do not match.
+func keyPair(section, certFile, keyFile string) (*rotating[*tls.Certificate], error) {
+	return newRotating(func() (*tls.Certificate, error) {
+		cert, err := readText(certFile)
+		if err != nil {
+			return nil, fmt.Errorf("%s.certFile: %w", section, err)
+		}
+		key, err := readText(keyFile)
+		if err != nil {
+			return nil, fmt.Errorf("%s.keyFile: %w", section, err)
+		}
+		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		if err != nil {
+			return nil, fmt.Errorf("%s.certFile and keyFile: %w", section, err)
+		}
+		return &pair, nil
+	})
+}

@@ -1,0 +1,16 @@
+// Package conditions makes package config compile the "when" of each rule as it
+// validates. Import it for that effect alone. It is apart so that a program
+// which evaluates no policy does not carry the CEL compiler.
+package conditions
+
+import (
+	"github.com/foldmcp/fold/internal/condition"
+	"github.com/foldmcp/fold/pkg/config/internal/link"
+)
+
+func init() {
+	link.CheckCondition = func(text string) error {
+		_, err := condition.Compile(text)
+		return err
+	}
+}
