@@ -17,6 +17,8 @@ type Call struct {
 	Header []wire.Header
 	// Params returns the arguments that a tool mirrors in headers, read anew if fresh. It may be nil.
 	Params func(fresh bool) []wire.Param
+	// Derive ignores the mirrored headers of a stateless client, which called the tool through another.
+	Derive bool
 	// Via, if not nil, is the only upstream session that can serve the call.
 	Via *upstream.Handle
 
@@ -87,7 +89,7 @@ func (l *Link) relay(conn *connection, c *Call) (*wire.Message, error) {
 
 // send makes one upstream call, whose notifications and requests go to the client as they come.
 func (l *Link) send(ctx context.Context, conn *connection, c *Call, header []wire.Header) (*wire.Message, error) {
-	call := &upstream.Call{Message: c.X.Message, Header: header, Caller: c.Caller, Receive: func(m *wire.Message) bool {
+	call := &upstream.Call{Message: c.X.Message, Header: header, Caller: c.Caller, Cancel: c.X.Cancel, Receive: func(m *wire.Message) bool {
 		l.receive(conn.Session, m, c.X)
 		return true
 	}}
@@ -104,14 +106,14 @@ func (l *Link) send(ctx context.Context, conn *connection, c *Call, header []wir
 // sendStateless is send with the headers that mirror a tool's arguments. An
 // upstream's complaint about headers is about fold's own hop, so it never goes on as it is.
 func (l *Link) sendStateless(ctx context.Context, conn *connection, c *Call) (*wire.Message, error) {
-	x := c.X
+	x, mirrors := c.X, c.X.Stateless && !c.Derive
 	for fresh := false; ; fresh = true {
 		var params []wire.Param
-		if c.Params != nil && (fresh || !x.Stateless) {
+		if c.Params != nil && (fresh || !mirrors) {
 			params = c.Params(fresh)
 		}
 		mirrored := wire.MirrorParams(x.Message, params)
-		if x.Stateless {
+		if mirrors {
 			if err := wire.CheckParams(x.Message, params, x.R.Header); err != nil {
 				return nil, err
 			}

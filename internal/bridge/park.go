@@ -25,6 +25,7 @@ func (l *Link) toSession(conn *connection, c *Call) (*wire.Message, error) {
 		p.can = 0
 	}
 	if p.can&wire.CanAnswer == 0 { // it can never park, so it needs no goroutine
+		call.Cancel = x.Cancel
 		p.reply, p.err = conn.Call(x.Context(), call)
 		return p.outcome(x)
 	}
@@ -32,7 +33,7 @@ func (l *Link) toSession(conn *connection, c *Call) (*wire.Message, error) {
 	p.arguments = m.Params().Get("arguments")
 	p.asked, p.done = make(chan struct{}, 1), make(chan struct{})
 	ctx, cancel := context.WithCancelCause(l.ctx)
-	p.cancel = cancel
+	p.cancel, call.Cancel = cancel, cancel
 	go func() {
 		defer close(p.done)
 		defer cancel(nil)

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 )
@@ -15,11 +14,11 @@ const maxPages, maxItems = 10_000, 100_000
 
 // fetch reads all the pages of a list. An upstream that has no such list has an empty
 // one. The entries as they came go to originals, unless that is nil.
-func (s *Shelf) fetch(ctx context.Context, kind Kind, caller *authn.Principal, how reading, originals *[][]byte) (*List, error) {
+func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, originals *[][]byte) (*List, error) {
 	k, list := kinds[kind], newList(kind)
 	seen, size := map[string]bool{}, 0
 	for params := []byte(nil); ; {
-		reply, err := s.link.Ask(ctx, k.capability, k.method, params, caller, how == retried)
+		reply, err := s.link.Ask(ctx, k.capability, k.method, params, f.caller, how == retried)
 		if err != nil {
 			return nil, err
 		}
@@ -31,16 +30,11 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, caller *authn.Principal, h
 			return nil, s.fail(upstream.ReasonBadResponse, fmt.Sprintf("answered %s with error %d", k.method, reply.Code()))
 		}
 		for _, entry := range result.Open(k.member).Children() {
-			before := len(list.Items)
-			var original []byte
-			if originals != nil {
-				original = entry.Bytes()
+			original := entry.Bytes()
+			if size += len(original); originals != nil {
+				*originals = append(*originals, original)
 			}
-			if list.add(entry, s.opts.Namespace); len(list.Items) > before {
-				if size += len(list.Items[before].JSON); originals != nil {
-					*originals = append(*originals, original)
-				}
-			}
+			list.add(entry, s.opts.Namespace, f.shape)
 		}
 		if size > s.opts.MaxBytes || len(list.Items) > maxItems || len(seen) >= maxPages {
 			return nil, s.fail(upstream.ReasonTooLarge, fmt.Sprintf("has more %s than %d items, %d pages or server.maxResultBytes", kind, maxItems, maxPages))

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"regexp"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/foldmcp/fold/internal/bridge"
+	"github.com/foldmcp/fold/internal/pinning"
+	"github.com/foldmcp/fold/internal/search"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -20,6 +23,7 @@ const maxViews = 256
 // An Item is one entry of a list.
 type Item struct {
 	Name   string // the upstream's own name, URI or template
+	Public string // what clients call it, unless another upstream has the same URI
 	JSON   []byte // renamed
 	Params []wire.Param
 
@@ -34,16 +38,17 @@ type List struct {
 	TTL     time.Duration // the upstream's hint; zero if it gave none
 
 	kind        Kind
+	unapproved  map[string]string // why the lock file hides a tool
 	index       map[string]*Item
 	unsupported bool   // the upstream lacks the capability
 	extra       []byte // the other members of the upstream's result
 
 	mu    sync.RWMutex
-	views map[uint64]*View
+	views map[Class]*View
 }
 
 func newList(kind Kind) *List {
-	return &List{kind: kind, index: map[string]*Item{}, views: map[uint64]*View{}}
+	return &List{kind: kind, index: map[string]*Item{}, unapproved: map[string]string{}, views: map[Class]*View{}}
 }
 
 // Item returns the item with the upstream's own name, or nil. A nil list has none.
@@ -55,7 +60,7 @@ func (l *List) Item(name string) *Item {
 }
 
 // add keeps an entry, unless it is a repeat or has no one name.
-func (l *List) add(entry *wire.Node, ns Namespace) {
+func (l *List) add(entry *wire.Node, ns Namespace, shape *Shape) {
 	key := kinds[l.kind].key
 	name, keys := entry.Text(key), 0
 	// With a second name, a tool could pose as another upstream's to a client that reads the last.
@@ -67,13 +72,22 @@ func (l *List) add(entry *wire.Node, ns Namespace) {
 	if name == "" || keys != 1 || l.index[name] != nil {
 		return
 	}
-	item := &Item{Name: name}
-	if ns.Name != "" {
-		if ns.QualifyApp(entry); !l.kind.hasURIs() {
-			entry.SetText(key, ns.Public(name))
-		} else if AlwaysQualified(name) {
-			entry.SetText(key, ns.Qualify(name))
+	if l.kind != Tools {
+		shape = nil
+	} else if l.withhold(entry, name, ns, shape) {
+		return
+	}
+	item := &Item{Name: name, Public: shape.Public(ns, name)}
+	if l.kind.hasURIs() {
+		if item.Public = name; AlwaysQualified(name) {
+			item.Public = ns.Qualify(name)
 		}
+	}
+	if item.Public != name {
+		entry.SetText(key, item.Public)
+	}
+	if ns.Name != "" {
+		ns.QualifyApp(entry)
 	}
 	item.JSON = entry.Bytes()
 	item.session = item.JSON
@@ -91,6 +105,34 @@ func (l *List) add(entry *wire.Node, ns Namespace) {
 	l.Items, l.index[name] = append(l.Items, item), item
 }
 
+// withhold applies a shape to a tool, and reports whether it is left out.
+func (l *List) withhold(tool *wire.Node, name string, ns Namespace, shape *Shape) bool {
+	if shape.Withholds(ns, name) != "" || l.unapproved[name] != "" {
+		return true
+	}
+	if shape.Locked() {
+		if reason := shape.pins.Check(name, tool.Bytes()); reason != "" {
+			l.unapproved[name] = reason
+			return true
+		}
+	}
+	if shape != nil {
+		if description, ok := shape.tools.Descriptions[name]; ok {
+			tool.Delete("description") // every one of them
+			tool.SetText("description", description)
+		}
+	}
+	return false
+}
+
+// Withholds returns why a tool of a locked upstream may not be called, or "".
+func (l *List) Withholds(name string) string {
+	if l.index[name] != nil {
+		return ""
+	}
+	return cmp.Or(l.unapproved[name], pinning.ReasonNotLocked)
+}
+
 func compileTemplate(text string) (pattern *regexp.Regexp) {
 	// The library panics on a template whose expression it cannot compile, and the text is an upstream's.
 	defer func() { _ = recover() }()
@@ -100,17 +142,21 @@ func compileTemplate(text string) (pattern *regexp.Regexp) {
 	return nil
 }
 
+// A Class is a set of callers that may see the same names: those with one grant of policy, through one view.
+type Class struct{ Grant, View uint64 }
+
 // A View is the items of a list that one class of callers may see.
 type View struct {
 	Items []*Item
 
 	list   *List
 	sum    [16]byte
+	index  func() *search.Index
 	claims map[string]struct{} // of a list of URIs
 }
 
 // View filters the list, once for each class. Equal classes must allow the same names.
-func (l *List) View(class uint64, allows func(name string) bool) *View {
+func (l *List) View(class Class, allows func(name string) bool) *View {
 	l.mu.RLock()
 	v := l.views[class]
 	l.mu.RUnlock()
@@ -128,6 +174,13 @@ func (l *List) View(class uint64, allows func(name string) bool) *View {
 		}
 	}
 	v.sum = [16]byte(sum.Sum(nil))
+	v.index = sync.OnceValue(func() *search.Index {
+		tools := make([][]byte, len(v.Items))
+		for i, item := range v.Items {
+			tools[i] = item.JSON
+		}
+		return search.NewIndex(tools)
+	})
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.views) >= maxViews {
@@ -136,6 +189,9 @@ func (l *List) View(class uint64, allows func(name string) bool) *View {
 	l.views[class] = v
 	return v
 }
+
+// Index returns the search index of a view of tools, which it builds on first use.
+func (v *View) Index() *search.Index { return v.index() }
 
 var variable = regexp.MustCompile(`\{([+#./;]?)[^?&}][^}]*\}`)
 

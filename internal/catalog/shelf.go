@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,7 +20,8 @@ type Options struct {
 	Namespace Namespace
 	MaxBytes  int // of one list
 	Log       *slog.Logger
-	Sharing   *Sharing // nil outside a fleet
+	Sharing   *Sharing               // nil outside a fleet
+	Shape     *atomic.Pointer[Shape] // a list that was read under another is void
 	// Changed is told of a list that clients should read again.
 	Changed func(change string)
 }
@@ -35,18 +37,20 @@ type Shelf struct {
 }
 
 type slot struct {
-	mu       sync.Mutex
-	last     *Fill // that succeeded; kept when it is stale, as it still says who owns what
-	running  *Fill
-	void     bool // last is known to be wrong
-	owed     bool // a client was served without this list
-	retrying bool
+	mu         sync.Mutex
+	last       *Fill // that succeeded; kept when it is stale, as it still says who owns what
+	running    *Fill
+	void       bool // last is known to be wrong
+	owed       bool // a client was served without this list
+	retrying   bool
+	unapproved map[string]string // as last logged
 }
 
 // A Fill is one reading of a list, which may still be going on.
 type Fill struct {
 	slot    *slot
 	caller  *authn.Principal // nil unless the upstream learns who the caller is
+	shape   *Shape
 	started time.Time
 	age     time.Duration // of the list at that time, if another gateway read it
 	done    chan struct{}
@@ -70,7 +74,7 @@ func NewShelf(link *bridge.Link, opts Options) *Shelf { return &Shelf{link: link
 func (s *Shelf) Life(f *Fill) time.Duration {
 	cfg := s.opts.Upstream.Config()
 	ttl := cfg.CacheTTLMs.Duration()
-	if cfg.Auth.PerCaller() {
+	if cfg.PerCaller() {
 		return 0
 	} else if f.list.TTL > 0 {
 		ttl = min(ttl, f.list.TTL)
@@ -78,12 +82,17 @@ func (s *Shelf) Life(f *Fill) time.Duration {
 	return max(ttl-f.age-time.Since(f.started), 0)
 }
 
+// holds reports whether a slot has a list that is not known to be wrong. The slot is locked.
+func (s *Shelf) holds(sl *slot) bool {
+	return sl.last != nil && !sl.void && sl.last.shape == s.opts.Shape.Load()
+}
+
 // Get returns the list if it is fresh, and otherwise a fill that is under way. It does not block.
 func (s *Shelf) Get(kind Kind, caller *authn.Principal) *Fill {
 	sl := &s.slots[kind]
 	sl.mu.Lock()
 	defer sl.mu.Unlock()
-	if sl.last != nil && !sl.void && s.Life(sl.last) > 0 {
+	if s.holds(sl) && s.Life(sl.last) > 0 {
 		return sl.last
 	}
 	return s.start(kind, caller, routine)
@@ -94,7 +103,7 @@ func (s *Shelf) Recent(kind Kind, caller *authn.Principal) *Fill {
 	sl := &s.slots[kind]
 	sl.mu.Lock()
 	defer sl.mu.Unlock()
-	if sl.last == nil || sl.void {
+	if !s.holds(sl) {
 		return s.start(kind, caller, routine)
 	}
 	// An uncached list is not read again on every call.
@@ -109,7 +118,7 @@ func (s *Shelf) Refresh(kind Kind, caller *authn.Principal) *Fill {
 	sl := &s.slots[kind]
 	sl.mu.Lock()
 	defer sl.mu.Unlock()
-	if sl.last != nil && !sl.void && time.Since(sl.last.started) < time.Second {
+	if s.holds(sl) && time.Since(sl.last.started) < time.Second {
 		return sl.last
 	}
 	return s.start(kind, caller, doubted)
@@ -147,12 +156,12 @@ func (s *Shelf) Invalidate(change string) {
 // start joins or begins a fill. The slot is locked.
 func (s *Shelf) start(kind Kind, caller *authn.Principal, how reading) *Fill {
 	sl := &s.slots[kind]
-	if !s.opts.Upstream.Config().Auth.PerCaller() {
+	if !s.opts.Upstream.Config().PerCaller() {
 		caller = nil
 	}
 	// Two tokens of one principal may be shown different lists.
-	if sl.running == nil || sl.running.caller != caller {
-		sl.running = &Fill{slot: sl, caller: caller, started: time.Now(), done: make(chan struct{})}
+	if shape := s.opts.Shape.Load(); sl.running == nil || sl.running.caller != caller || sl.running.shape != shape {
+		sl.running = &Fill{slot: sl, caller: caller, shape: shape, started: time.Now(), done: make(chan struct{})}
 		go s.fill(kind, sl.running, how)
 	}
 	return sl.running
@@ -174,11 +183,18 @@ func (s *Shelf) fill(kind Kind, f *Fill, how reading) {
 	if f.err == nil && (current || sl.last == nil) {
 		sl.last, sl.void = f, !current
 	}
+	alarming := f.err == nil && len(f.list.unapproved) > 0 && !maps.Equal(f.list.unapproved, sl.unapproved)
+	if f.err == nil {
+		sl.unapproved = f.list.unapproved
+	}
 	owed, retry := f.err == nil && sl.owed, f.err != nil && s.own && !sl.retrying
 	sl.owed, sl.retrying = f.err != nil, sl.retrying || retry
 	close(f.done)
 	sl.mu.Unlock()
 
+	if alarming && s.own {
+		s.opts.Log.Warn("tools are hidden, as the lock file does not approve them; see fold lock --check", "upstream", s.opts.Upstream.ID, "tools", len(f.list.unapproved))
+	}
 	if owed {
 		s.opts.Changed(kind.Change())
 	}

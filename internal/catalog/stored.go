@@ -39,7 +39,7 @@ type stored struct {
 func (s *Shelf) read(ctx context.Context, kind Kind, f *Fill, how reading) {
 	share, ttl := s.opts.Sharing, s.opts.Upstream.Config().CacheTTLMs.Duration()
 	if share == nil || !s.own || ttl <= 0 {
-		f.list, f.err = s.fetch(ctx, kind, f.caller, how, nil)
+		f.list, f.err = s.fetch(ctx, kind, f, how, nil)
 		return
 	}
 	key := fmt.Sprintf("%s:%d", kind, s.can)
@@ -50,7 +50,7 @@ func (s *Shelf) read(ctx context.Context, kind Kind, f *Fill, how reading) {
 			f.list = newList(kind)
 			f.list.TTL, f.list.Private, f.list.unsupported, f.list.extra = time.Duration(st.TTLMs)*time.Millisecond, st.Private, st.Unsupported, st.Extra
 			for _, entry := range wire.ParseNode(st.Entries).Children() {
-				f.list.add(entry, s.opts.Namespace)
+				f.list.add(entry, s.opts.Namespace, f.shape)
 			}
 			if f.age = max(f.started.Sub(time.UnixMilli(st.ReadAt)), 0); s.Life(f) > 0 {
 				return
@@ -59,7 +59,7 @@ func (s *Shelf) read(ctx context.Context, kind Kind, f *Fill, how reading) {
 	}
 	var entries [][]byte
 	f.age = 0
-	if f.list, f.err = s.fetch(ctx, kind, f.caller, how, &entries); f.err != nil {
+	if f.list, f.err = s.fetch(ctx, kind, f, how, &entries); f.err != nil {
 		return
 	}
 	if all := wire.Array(entries...).Bytes(); len(all) <= maxStored {

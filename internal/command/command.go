@@ -36,6 +36,8 @@ func Run(name string, main func(ctx context.Context, args []string) error) int {
 	// A write to a closed stdout should fail, not end the process. Ignoring the signal would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
+	tuneCollector()
+
 	err := main(ctx, os.Args[1:])
 	if code, ok := errors.AsType[Exit](err); ok || err == nil {
 		return int(code)

@@ -111,7 +111,7 @@ func (x *Exchange) start() error {
 	if !wire.InEra(x.Message.Method, x.Stateless) {
 		return wire.MethodNotFound(x.Message.Method)
 	}
-	x.ctx = x.Session.track(x)
+	x.Session.track(x)
 	if x.begins == nil { // its header is not known yet
 		x.out.mu.Lock()
 		x.out.arm()

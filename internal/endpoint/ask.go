@@ -19,10 +19,11 @@ type Ask struct {
 	// Receive gets the answer, with the request's own id, and any progress before it.
 	Receive func(context.Context, *wire.Message) error
 
-	id    []byte
-	token string
-	sent  time.Time
-	via   *Exchange
+	id     []byte
+	token  string
+	sent   time.Time
+	via    *Exchange
+	orphan bool // its call is over, so it makes room if need be
 }
 
 // Ask sends a request to the client: on a call's stream if via is not nil and
@@ -31,10 +32,12 @@ func (s *Session) Ask(request *wire.Message, via *Exchange, ask *Ask) bool {
 	// Upstreams choose the same ids, and so does one upstream after a restart.
 	id := wire.Quote(rand.Text())
 	ask.id, ask.token, ask.sent = []byte(string(request.ID())), wire.Key(request.Meta().Get("progressToken")), time.Now()
-	ask.via = via
+	if ask.via = via; via != nil {
+		via.asked.Store(true)
+	}
 	s.mu.Lock()
 	if len(s.asks) >= maxAsks {
-		maps.DeleteFunc(s.asks, func(_ string, a *Ask) bool { return a.While.Err() != nil || time.Since(a.sent) > maxAskAge })
+		maps.DeleteFunc(s.asks, func(_ string, a *Ask) bool { return a.orphan || a.While.Err() != nil || time.Since(a.sent) > maxAskAge })
 	}
 	if s.asks == nil {
 		s.asks = map[string]*Ask{}
@@ -67,10 +70,17 @@ func (s *Session) Withdraw(while context.Context, notice *wire.Message, via *Exc
 	}
 }
 
-// abandon withdraws the requests that came with a call which has failed.
-func (s *Session) abandon(x *Exchange) {
+// abandon deals with the open requests that came with a call which is over. If
+// it failed they are withdrawn. If not they may be a task's, and still matter.
+func (s *Session) abandon(x *Exchange, failed bool) {
 	for {
-		id, ask := s.findAsk(true, func(a *Ask) bool { return a.via == x })
+		id, ask := s.findAsk(true, func(a *Ask) bool {
+			if a.via != x {
+				return false
+			}
+			a.via, a.orphan = nil, true
+			return failed
+		})
 		if ask == nil {
 			return
 		}

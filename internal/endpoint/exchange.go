@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/foldmcp/fold/internal/authn"
@@ -28,8 +29,11 @@ type Exchange struct {
 	Batch     *wire.Node
 	Session   *Session
 	Stateless bool
+	Cancel    context.CancelCauseFunc // of a request's Context
 
 	ctx      context.Context
+	slot     int // its place among the session's calls
+	asked    atomic.Bool
 	id       []byte
 	level    string // of a stateless request
 	draining <-chan struct{}
@@ -99,8 +103,8 @@ func Failure(err error) *wire.Error {
 // answer, neither. It returns the HTTP status.
 func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
 	if x.Session != nil {
-		if x.Session.untrack(x); failure != nil {
-			x.Session.abandon(x)
+		if x.Session.untrack(x); x.asked.Load() {
+			x.Session.abandon(x, failure != nil)
 		}
 	}
 	status := http.StatusOK

@@ -62,7 +62,7 @@ type Session struct {
 
 	mu      sync.Mutex
 	cause   error // why it closed
-	calls   map[*Exchange]context.CancelCauseFunc
+	calls   []*Exchange
 	holds   map[string]time.Time
 	asks    map[string]*Ask
 	backlog outbox    // of the GET stream, open or not
@@ -151,36 +151,35 @@ func (s *Session) close(cause error) {
 		s.cause = ErrSessionOver
 		return
 	}
-	for _, cancel := range s.calls {
-		cancel(cause)
+	for _, x := range s.calls {
+		x.Cancel(cause)
 	}
 }
 
-// track returns the context of a request, which the session can cancel.
-func (s *Session) track(x *Exchange) context.Context {
+// track gives a request a context that the session can cancel.
+func (s *Session) track(x *Exchange) {
 	parent := context.Background() // in the session era a dropped connection cancels nothing
 	if s.Stateless {
 		parent = x.R.Context()
 	}
-	ctx, cancel := context.WithCancelCause(parent)
+	x.ctx, x.Cancel = context.WithCancelCause(parent)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.calls == nil {
-		s.calls = map[*Exchange]context.CancelCauseFunc{}
+	if x.slot, s.calls = len(s.calls), append(s.calls, x); s.cause != nil {
+		x.Cancel(s.cause)
 	}
-	if s.calls[x] = cancel; s.cause != nil {
-		cancel(s.cause)
-	}
-	return ctx
 }
 
 func (s *Session) untrack(x *Exchange) {
+	if x.Cancel == nil {
+		return
+	}
+	x.Cancel(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cancel := s.calls[x]; cancel != nil {
-		cancel(nil)
-		delete(s.calls, x)
-	}
+	last := len(s.calls) - 1
+	s.calls[x.slot], s.calls[last].slot = s.calls[last], x.slot
+	s.calls[last], s.calls = nil, s.calls[:last]
 }
 
 // recipient returns what delivers a client's cancellation, answer or progress,
@@ -192,10 +191,10 @@ func (s *Session) recipient(m *wire.Message) func(context.Context) error {
 	key := wire.Key(m.Params().Get("requestId"))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for x, cancel := range s.calls {
+	for _, x := range s.calls {
 		if wire.Key(x.id) == key {
 			return func(context.Context) error {
-				cancel(&wire.Error{Reason: ReasonCancelled, Message: m.Params().Text("reason")})
+				x.Cancel(&wire.Error{Reason: ReasonCancelled, Message: m.Params().Text("reason")})
 				return nil
 			}
 		}

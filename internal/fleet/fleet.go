@@ -52,7 +52,7 @@ func (k Kind[T]) Broadcast(f *Fleet, payload T) { _ = f.Bus.Broadcast(string(k),
 
 // Encode returns the JSON of a message or a record, which is plain data.
 func Encode[T any](v T) []byte {
-	text, _ := json.Marshal(v, jsontext.AllowInvalidUTF8(true))
+	text, _ := json.Marshal(v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	return text
 }
 

@@ -2,8 +2,10 @@ package router
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
 	"slices"
 	"sync"
@@ -11,9 +13,12 @@ import (
 
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/credential"
+	"github.com/foldmcp/fold/internal/hook"
 	"github.com/foldmcp/fold/internal/hop"
+	"github.com/foldmcp/fold/internal/pinning"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/quota"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/internal/tenant"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
@@ -31,40 +36,37 @@ func (rt *Router) Apply(cfg *config.Config, discovered []config.Upstream) error 
 		return errClosed
 	}
 	old, next := rt.current.Load(), newSnapshot()
-	next.cfg, next.policy, next.tenants = cfg, old.policy, old.tenants
-	accessChanged := false
-	if cfg != old.cfg && !reflect.DeepEqual(cfg.Policy, old.cfg.Policy) {
-		next.policy, accessChanged = policy.Compile(cfg.Policy), true
-	}
-	if cfg != old.cfg && !reflect.DeepEqual(cfg.Tenants, old.cfg.Tenants) {
-		next.tenants, accessChanged = tenant.Compile(cfg.Tenants), true
+	accessChanged, err := next.govern(old, cfg)
+	if err != nil {
+		return err
 	}
 
 	// All that can fail comes before anything that a request could see.
-	credentials := make([]*credential.Source, len(cfg.Upstreams)+len(discovered))
+	keys := make([]keyring, len(cfg.Upstreams)+len(discovered))
 	for i, entry := range slices.Concat(cfg.Upstreams, discovered) {
 		m := &member{cfg: entry.WithDefaults(), limits: quota.ForUpstream(entry)}
-		next.members = append(next.members, m)
-		var err error
+		next.members, m.shape = append(next.members, m), catalog.NewShape(m.cfg.Tools, next.lock.Upstream(entry.ID))
 		if was, isDiscovered := old.byID[entry.ID], i >= len(cfg.Upstreams); was != nil && was.discovered == isDiscovered && sameServer(&was.cfg, &m.cfg) {
 			m.source = was.source
-		} else if credentials[i], err = rt.newCredential(m.cfg.Auth, isDiscovered); err != nil {
+		} else if keys[i], err = rt.newKeyring(&m.cfg, isDiscovered); err != nil {
 			return fmt.Errorf("upstream %q: %w", entry.ID, err)
 		}
 	}
 	var changed []*source
 	for i, m := range next.members {
+		was := old.byID[m.cfg.ID]
 		if m.source == nil {
-			m.source = rt.newSource(m.cfg, credentials[i], i >= len(cfg.Upstreams))
-			changed = append(changed, m.source)
-		} else if !reflect.DeepEqual(&old.byID[m.ID].cfg, &m.cfg) {
+			m.source, was = rt.newSource(m.cfg, keys[i], i >= len(cfg.Upstreams)), nil
+		} else if !reflect.DeepEqual(&was.cfg, &m.cfg) {
 			m.Tune(m.cfg)
 		}
-		if next.byID[m.ID] = m; m.cfg.Namespace == "" {
-			next.passthrough = m
+		if was != nil && was.shape.Equal(m.shape) {
+			m.shape = was.shape
 		} else {
-			next.byNamespace[m.cfg.Namespace] = m
+			m.shaping.Store(m.shape)
+			changed = append(changed, m.source)
 		}
+		next.index(m)
 	}
 	changed = append(changed, rt.swap(context.Background(), next)...)
 
@@ -80,21 +82,82 @@ func (rt *Router) Apply(cfg *config.Config, discovered []config.Upstream) error 
 	return nil
 }
 
+// govern compiles all of cfg but its upstreams, keeping what is as it was in
+// old. It reports whether callers may now see other things than before.
+func (s *snapshot) govern(old *snapshot, cfg *config.Config) (changed bool, err error) {
+	s.cfg, s.policy, s.tenants, s.views, s.hook, s.lock = cfg, old.policy, old.tenants, old.views, old.hook, old.lock
+	if cfg == old.cfg {
+		return false, nil
+	}
+	if s.lock = nil; cfg.Pinning != nil {
+		if s.lock, err = pinning.Load(cfg.Pinning.LockFile); err != nil {
+			return false, fmt.Errorf("pinning.lockFile: %w", err)
+		}
+	}
+	if !reflect.DeepEqual(cfg.Policy, old.cfg.Policy) {
+		s.policy, changed = policy.Compile(cfg.Policy), true
+	}
+	if !reflect.DeepEqual(cfg.Tenants, old.cfg.Tenants) {
+		s.tenants, changed = tenant.Compile(cfg.Tenants), true
+	}
+	if !reflect.DeepEqual(cfg.Views, old.cfg.Views) {
+		s.views, changed = compileViews(cfg.Views), true
+	}
+	if !reflect.DeepEqual(cfg.Hook, old.cfg.Hook) {
+		s.hook = hook.New(cfg.Hook)
+	}
+	return changed, nil
+}
+
+func (s *snapshot) index(m *member) {
+	if s.byID[m.ID] = m; m.cfg.Namespace == "" {
+		s.passthrough = m
+	} else {
+		s.byNamespace[m.cfg.Namespace] = m
+	}
+	if m.cfg.Tools != nil {
+		for bare, public := range m.cfg.Tools.Rename {
+			s.renamed[public] = renamed{m, bare}
+		}
+	}
+	if m.cfg.Headers != nil {
+		for _, name := range m.cfg.Headers.Forward {
+			if name = http.CanonicalHeaderKey(name); !slices.Contains(s.forwarded, name) {
+				s.forwarded = append(s.forwarded, name)
+			}
+		}
+	}
+}
+
 // sameServer reports whether sessions and cached lists carry over from one entry to the other.
 func sameServer(a, b *config.Upstream) bool {
 	return a.Namespace == b.Namespace && a.Protocol == b.Protocol && reflect.DeepEqual(&a.Auth, &b.Auth) &&
+		reflect.DeepEqual(a.Headers, b.Headers) && reflect.DeepEqual(a.TLS, b.TLS) &&
 		slices.ContainsFunc(a.Endpoints(), func(url string) bool { return slices.Contains(b.Endpoints(), url) })
 }
 
-func (rt *Router) newCredential(auth config.UpstreamAuth, discovered bool) (*credential.Source, error) {
-	if discovered {
-		return credential.New(auth, rt.opts.Lookup, credential.WithDial(hop.GuardedDial))
-	}
-	return credential.New(auth, rt.opts.Lookup)
+// A keyring is what the gateway proves itself with to one upstream.
+type keyring struct {
+	credential *credential.Source
+	tls        *tls.Config
 }
 
-func (rt *Router) newSource(cfg config.Upstream, cred *credential.Source, discovered bool) *source {
-	opts := upstream.Options{Credential: cred, MaxResultBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log}
+func (rt *Router) newKeyring(cfg *config.Upstream, discovered bool) (k keyring, err error) {
+	var options []credential.Option
+	if discovered {
+		options = append(options, credential.WithDial(hop.GuardedDial))
+	}
+	if k.credential, err = credential.New(cfg.Auth, rt.opts.Lookup, options...); err == nil {
+		k.tls, err = secret.ClientTLS(cfg.TLS)
+	}
+	return k, err
+}
+
+func (rt *Router) newSource(cfg config.Upstream, keys keyring, discovered bool) *source {
+	opts := upstream.Options{
+		Credential: keys.credential, Headers: credential.NewHeaders(cfg.Headers), TLS: keys.tls,
+		MaxResultBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log,
+	}
 	if discovered {
 		opts.Dial = hop.GuardedDial
 	}
@@ -103,11 +166,11 @@ func (rt *Router) newSource(cfg config.Upstream, cred *credential.Source, discov
 		opts.Report = func(v upstream.Verdict) { rt.reportVerdict(verdict{key, v}) }
 	}
 	src := &source{
-		Upstream: upstream.New(cfg, opts), key: key, discovered: discovered, credential: cred, metrics: rt.opts.Metrics.Upstream(cfg.ID),
+		Upstream: upstream.New(cfg, opts), key: key, discovered: discovered, keyring: keys, metrics: rt.opts.Metrics.Upstream(cfg.ID),
 		namespace: catalog.Namespace{Name: cfg.Namespace, Separator: rt.opts.Routing.NamespaceSeparator},
 	}
 	src.library = catalog.NewLibrary(catalog.Options{
-		Upstream: src.Upstream, Namespace: src.namespace, MaxBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log,
+		Upstream: src.Upstream, Namespace: src.namespace, Shape: &src.shaping, MaxBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log,
 		Sharing: rt.sharing(key, cfg), Changed: func(change string) { rt.herald.post(src, change) },
 	})
 	return src
@@ -129,6 +192,9 @@ func (rt *Router) swap(ctx context.Context, next *snapshot) (dropped []*source) 
 		defer close(done)
 		<-earlier
 		<-old.unused
+		if old.hook != next.hook {
+			old.hook.Close()
+		}
 		rt.retire(ctx, dropped)
 	}()
 	return dropped

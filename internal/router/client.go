@@ -16,9 +16,9 @@ import (
 
 // A client is the router's state for one session: its links to the upstreams that it has used.
 type client struct {
-	rt      *Router
-	session *endpoint.Session
-	who     atomic.Pointer[authn.Principal] // of its latest request
+	rt          *Router
+	session     *endpoint.Session
+	who, caller atomic.Pointer[authn.Principal] // of its latest request
 
 	mu      sync.Mutex
 	links   map[*source]*link
@@ -49,11 +49,12 @@ type interest struct {
 
 func clientOf(s *endpoint.Session) *client { return s.Attachment.(*client) }
 
-func (c *client) act(who *authn.Principal) {
-	if c.who.Load() != who {
+func (c *client) act(who, caller *authn.Principal) {
+	if c.caller.Load() != caller {
 		c.who.Store(who)
+		c.caller.Store(caller)
 		for _, l := range c.all() {
-			l.Act(who)
+			l.Act(caller)
 		}
 	}
 }
@@ -73,7 +74,7 @@ func (c *client) link(src *source) *link {
 	}
 	l := &link{client: c, source: src}
 	opts := bridge.Options{
-		Client: c.session.Client, Lot: &c.rt.lot, Lists: src.Config().Auth.PerCaller(),
+		Client: c.session.Client, Lot: &c.rt.lot, Lists: src.Config().PerCaller(),
 		Inbound: l.inbound, Notify: c.session.Notify, Renewed: l.renewed,
 	}
 	if !c.session.Stateless {
@@ -83,7 +84,7 @@ func (c *client) link(src *source) *link {
 		opts.Peers = &bridge.Peers{Fleet: f, Session: c.session, Key: src.key + "/"}
 	}
 	l.Link = bridge.NewLink(src.Upstream, opts)
-	if l.Act(c.who.Load()); c.closed {
+	if l.Act(c.caller.Load()); c.closed {
 		l.Close(true)
 		return l
 	}
@@ -136,7 +137,7 @@ func (c *client) shelf(m *member, kind catalog.Kind) *catalog.Shelf {
 
 // commonShelf is shelf for a client whose own session has announced nothing.
 func (c *client) commonShelf(m *member) *catalog.Shelf {
-	if !m.cfg.Auth.PerCaller() {
+	if !m.cfg.PerCaller() {
 		if shared := m.library.Shelf(c.session.Can); shared != nil {
 			return shared
 		}

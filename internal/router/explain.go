@@ -86,7 +86,7 @@ func (rt *Router) rehearse(ctx context.Context, c *call) error {
 	if err := rt.route(c); err != nil {
 		return err
 	}
-	return c.authorize()
+	return rt.authorize(c)
 }
 
 func (e *Explanation) conclude(c *call, err error) {

@@ -48,7 +48,7 @@ func keyOf(cfg config.Upstream, discovered bool) string {
 	return cfg.ID + ":" + digest(fleet.Encode(struct {
 		Entry      config.Upstream
 		Discovered bool
-	}{config.Upstream{Namespace: cfg.Namespace, Protocol: cfg.Protocol, Auth: cfg.Auth}, discovered}))
+	}{config.Upstream{Namespace: cfg.Namespace, Protocol: cfg.Protocol, Auth: cfg.Auth, Headers: cfg.Headers}, discovered}))
 }
 
 func (s *snapshot) byKey(key string) *source {

@@ -33,7 +33,7 @@ func (l *link) inbound(s *upstream.Session, m *wire.Message, inCall bool) bool {
 func (l *link) allows(who *authn.Principal, topic *wire.Topic) bool {
 	v, ok := l.client.viewer(who)
 	return ok && v.snap.has(l.source) && v.sees(l.source.ID) &&
-		(topic == nil || topic.Task || v.decide(l.source.ID, use{method: wire.ReadResource, name: topic.Name}).Allowed)
+		(topic == nil || topic.Task || v.decideBare(l.source.ID, use{method: wire.ReadResource, name: topic.Name}).Allowed)
 }
 
 // publish sends an update once under each name that it was subscribed to by.

@@ -2,7 +2,9 @@ package router
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -92,7 +94,7 @@ func (v *viewer) lends(m *member) bool { return v.who != nil && v.who.Token != "
 func (rt *Router) visitor(v *viewer) *client {
 	c := &client{rt: rt, session: &endpoint.Session{Client: endpoint.Client{Stateless: true}}, links: map[*source]*link{}}
 	for _, m := range v.snap.members {
-		if m.cfg.Auth.PerCaller() {
+		if m.cfg.PerCaller() {
 			l := &link{Link: bridge.NewLink(m.Upstream, bridge.Options{}), client: c, source: m.source}
 			if c.links[m.source] = l; v.lends(m) {
 				l.Act(v.who)
@@ -131,7 +133,7 @@ func (rt *Router) Listings(ctx context.Context, who *authn.Principal, kind catal
 		*l = Listing{Upstream: m.ID, Namespace: m.namespace, Allows: func(name string) bool {
 			return refusal == nil && v.decide(m.ID, useOf(kind, name)).Allowed
 		}}
-		if m.cfg.Auth.PerCaller() && !v.lends(m) {
+		if m.cfg.PerCaller() && !v.lends(m) {
 			l.Err = wire.Unavailable("needs_caller", "it lists only for callers that may use it", nil)
 			continue
 		}
@@ -161,6 +163,27 @@ type Probe struct {
 
 // Probe connects to every replica of every upstream and reads its lists, giving each the time of patience.
 func (rt *Router) Probe(ctx context.Context, who *authn.Principal, patience time.Duration) ([]*Probe, error) {
+	// Some servers list a tool only for clients that can answer its questions.
+	const can = wire.CanAnswer | wire.CanElicitForm | wire.CanElicitURL
+	return rt.probe(ctx, who, survey{patience: patience, can: can, kinds: catalog.Kinds[:]})
+}
+
+// ProbeTools is Probe for the tools of some upstreams or, with no ids, of all. They come
+// as each upstream defines them to a client with these capabilities, with no namespace or shaping.
+func (rt *Router) ProbeTools(ctx context.Context, who *authn.Principal, patience time.Duration, can wire.Capabilities, ids []string) ([]*Probe, error) {
+	return rt.probe(ctx, who, survey{patience: patience, can: can, kinds: []catalog.Kind{catalog.Tools}, ids: ids, bare: true})
+}
+
+// A survey says what probes read.
+type survey struct {
+	patience time.Duration
+	can      wire.Capabilities
+	kinds    []catalog.Kind
+	ids      []string // empty is all
+	bare     bool
+}
+
+func (rt *Router) probe(ctx context.Context, who *authn.Principal, s survey) ([]*Probe, error) {
 	v := &viewer{snap: rt.acquire(), who: who}
 	defer v.snap.release()
 	if err := v.resolveTenant(); err != nil {
@@ -170,17 +193,20 @@ func (rt *Router) Probe(ctx context.Context, who *authn.Principal, patience time
 	var probing errgroup.Group
 	probing.SetLimit(64)
 	for _, m := range v.snap.members {
+		if len(s.ids) > 0 && !slices.Contains(s.ids, m.ID) {
+			continue
+		}
 		for _, url := range m.cfg.Endpoints() {
-			p := &Probe{Upstream: m.cfg, Namespace: m.namespace, Discovered: m.discovered, Anonymous: m.cfg.Auth.PerCaller() && !v.lends(m)}
+			p := &Probe{Upstream: m.cfg, Namespace: m.namespace, Discovered: m.discovered, Anonymous: m.cfg.PerCaller() && !v.lends(m)}
 			all = append(all, p)
 			probing.Go(func() error {
 				alone := m.cfg
 				alone.URL, alone.URLs, alone.HealthCheck = url, nil, nil
-				credential := m.credential
+				keys := m.keyring
 				if p.Anonymous {
-					credential = nil // being turned away still shows that it is there
+					keys.credential = nil // being turned away still shows that it is there
 				}
-				p.run(ctx, rt.newSource(alone, credential, m.discovered), who, patience)
+				p.run(ctx, rt.newSource(alone, keys, m.discovered), who, s)
 				return nil
 			})
 		}
@@ -188,20 +214,21 @@ func (rt *Router) Probe(ctx context.Context, who *authn.Principal, patience time
 	return all, probing.Wait()
 }
 
-func (p *Probe) run(ctx context.Context, src *source, who *authn.Principal, patience time.Duration) {
+func (p *Probe) run(ctx context.Context, src *source, who *authn.Principal, s survey) {
 	if p.Anonymous {
 		who = nil
 	}
-	// Some servers list a tool only for clients that can answer its questions.
-	const can = wire.CanAnswer | wire.CanElicitForm | wire.CanElicitURL
-	link := bridge.NewLink(src.Upstream, bridge.Options{Client: endpoint.Client{Capabilities: can.JSON()}})
+	link := bridge.NewLink(src.Upstream, bridge.Options{Client: endpoint.Client{Capabilities: s.can.JSON()}})
 	link.Act(who)
 	opts := src.library.Options()
 	opts.Changed, opts.Sharing = func(string) {}, nil
+	if s.bare {
+		opts.Namespace, opts.Shape = catalog.Namespace{}, new(atomic.Pointer[catalog.Shape])
+	}
 	shelf, started := catalog.NewShelf(link, opts), time.Now()
-	for _, kind := range catalog.Kinds {
-		limited, cancel := context.WithDeadline(ctx, started.Add(patience))
-		p.Lists[kind], p.Err = shelf.Get(kind, who).Wait(limited, 2*patience)
+	for _, kind := range s.kinds {
+		limited, cancel := context.WithDeadline(ctx, started.Add(s.patience))
+		p.Lists[kind], p.Err = shelf.Get(kind, who).Wait(limited, 2*s.patience)
 		if cancel(); kind == catalog.Tools {
 			p.Latency = time.Since(started)
 		}

@@ -9,13 +9,39 @@ import (
 	"github.com/foldmcp/fold/internal/wire"
 )
 
-// list serves all four lists: it reads every upstream's at once, filters each, and returns one page.
+// list serves a page of any of the four lists.
 func (rt *Router) list(c *call) (*wire.Message, error) {
 	kind, _ := catalog.KindOf(c.event.Method)
 	cursor, err := cursorOf(c.x.Message)
 	if err != nil {
 		return nil, err
 	}
+	all, err := rt.gather(c, kind)
+	if err != nil {
+		return nil, err
+	}
+	request := catalog.Request{Kind: kind, Caller: c.owner, Cursor: cursor, Size: rt.opts.Routing.PageSize, Stateless: c.x.Stateless}
+	page, err := catalog.Page(request, all.parts, func(rest *wire.Node) {
+		if all.failed.note(rest); c.x.Stateless {
+			setCaching(rest, all.life, all.private)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return wire.NewResultIn(c.x.ID(), page), nil
+}
+
+// A gathering is every upstream's list of one kind, as one caller may see them.
+type gathering struct {
+	parts   []catalog.Part
+	failed  failures
+	private bool
+	life    time.Duration
+}
+
+// gather reads all the lists at once, and filters each.
+func (rt *Router) gather(c *call, kind catalog.Kind) (gathering, error) {
 	members := c.visible()
 	type reading struct {
 		shelf *catalog.Shelf
@@ -24,7 +50,7 @@ func (rt *Router) list(c *call) (*wire.Message, error) {
 	readings := make([]reading, len(members))
 	for i, m := range members {
 		shelf := c.client.shelf(m, kind)
-		readings[i] = reading{shelf, shelf.Get(kind, c.who)}
+		readings[i] = reading{shelf, shelf.Get(kind, c.caller)}
 	}
 
 	var failed failures
@@ -39,27 +65,14 @@ func (rt *Router) list(c *call) (*wire.Message, error) {
 			life = min(life, r.shelf.Life(r.fill))
 		}
 		if list != nil {
-			view := list.View(c.grant.Class(), func(name string) bool { return c.decide(m.ID, useOf(kind, name)).Allowed })
+			view := list.View(c.class(), func(name string) bool { return c.decide(m.ID, useOf(kind, name)).Allowed })
 			parts = append(parts, catalog.Part{Namespace: m.namespace, View: view, Absent: err != nil})
 		}
-	}
-	if err := failed.total(c.x.Context(), len(members)); err != nil {
-		return nil, err
 	}
 	if len(failed.ids) > 0 || len(members) == 0 {
 		life = 0
 	}
-
-	request := catalog.Request{Kind: kind, Caller: c.owner, Cursor: cursor, Size: rt.opts.Routing.PageSize, Stateless: c.x.Stateless}
-	page, err := catalog.Page(request, parts, func(rest *wire.Node) {
-		if failed.note(rest); c.x.Stateless {
-			setCaching(rest, life, private)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	return wire.NewResultIn(c.x.ID(), page), nil
+	return gathering{parts, failed, private, life}, failed.total(c.x.Context(), len(members))
 }
 
 func cursorOf(request *wire.Message) (string, error) {

@@ -21,8 +21,11 @@ type call struct {
 	event audit.Event
 	span  telemetry.Span
 	viewer
-	held   bool // the snapshot has not been released
-	client *client
+	held      bool // the snapshot has not been released
+	client    *client
+	caller    *authn.Principal // who, with the headers that upstreams are to be given
+	unwrapped bool             // it came as call_tool
+	params    []byte           // for the hook
 
 	// Set by route.
 	member *member
@@ -60,6 +63,10 @@ func (rt *Router) admit(c *call) (*wire.Message, error) {
 	if err := c.resolveTenant(); err != nil {
 		return nil, err
 	}
+	id, _ := rt.viewID(c.x.R.URL.Path)
+	if err := c.enterView(id); err != nil {
+		return nil, err
+	}
 	if err := rt.endpoint.Accept(&c.x, c.owner); err != nil {
 		return nil, err
 	}
@@ -73,7 +80,8 @@ func (rt *Router) admit(c *call) (*wire.Message, error) {
 func (rt *Router) dispatch(c *call) (*wire.Message, error) {
 	rt.describe(c)
 	c.client = clientOf(c.x.Session)
-	c.client.act(c.who)
+	c.caller = c.withHeaders(c.x.R.Header)
+	c.client.act(c.who, c.caller)
 	if c.event.Method == wire.Listen && c.x.ID() != nil {
 		return rt.listen(c) // it routes, authorizes and charges for many topics at once
 	}
@@ -83,13 +91,19 @@ func (rt *Router) dispatch(c *call) (*wire.Message, error) {
 		}
 		return serve(rt, c)
 	}
+	if err := c.unwrap(); err != nil {
+		return nil, err
+	}
 	if err := rt.route(c); err != nil {
 		return nil, err
 	}
-	if err := c.authorize(); err != nil {
+	if err := rt.authorize(c); err != nil {
 		return nil, err
 	}
 	if err := rt.precheck(c); err != nil {
+		return nil, err
+	}
+	if err := c.consult(nil); err != nil {
 		return nil, err
 	}
 	if err := rt.charge(c, c.member); err != nil {
@@ -114,6 +128,11 @@ func (rt *Router) local(c *call) func(*Router, *call) (*wire.Message, error) {
 		return (*Router).setLevel
 	case wire.ListTasks:
 		return (*Router).listTasks
+	}
+	if c.calls(searchTools) {
+		return (*Router).search
+	} else if c.event.Method == wire.ListTools && c.view.searches() {
+		return (*Router).listSearchTools
 	}
 	if _, ok := catalog.KindOf(c.event.Method); ok {
 		return (*Router).list

@@ -18,7 +18,7 @@ func (rt *Router) precheck(c *call) error {
 		c.refused(telemetry.CallCircuitOpen)
 		return err
 	}
-	if !c.x.Stateless || c.event.Method != wire.CallTool {
+	if !c.x.Stateless || c.event.Method != wire.CallTool || c.unwrapped {
 		return nil
 	}
 	check := func(list *catalog.List) error {
@@ -27,11 +27,10 @@ func (rt *Router) precheck(c *call) error {
 		}
 		return nil
 	}
-	shelf := c.client.shelf(c.member, catalog.Tools)
-	if check(shelf.Last(catalog.Tools)) == nil {
+	if check(c.client.shelf(c.member, catalog.Tools).Last(catalog.Tools)) == nil {
 		return nil
 	}
-	list, _ := shelf.Get(catalog.Tools, c.who).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // the schema may have been stale
+	list, _ := rt.tools(c) // the schema may have been stale
 	return check(list)
 }
 
@@ -51,7 +50,7 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 		return nil, l.Tell(c.x.Context(), c.x.Message)
 	}
 	span := c.span.Client(c.member.ID, c.event.Method)
-	out := bridge.Call{X: &c.x, Caller: c.who, Header: traceHeaders(span.Trace())}
+	out := bridge.Call{X: &c.x, Caller: c.caller, Derive: c.unwrapped, Header: traceHeaders(span.Trace())}
 	if meta := c.x.Message.Meta(); rt.opts.Tracer != nil && meta.Has("traceparent") {
 		meta.SetText("traceparent", span.Trace().Parent)
 	}
@@ -87,6 +86,9 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	}
 	if err != nil || reply.Result() == nil {
 		return reply, err
+	}
+	if err := c.consult(reply.Result()); err != nil {
+		return nil, err
 	}
 	if err := rt.trackTask(c, out.Served, reply.Result()); err != nil {
 		return nil, err
@@ -133,7 +135,7 @@ func (rt *Router) params(c *call, fresh bool) []wire.Param {
 	if fresh {
 		read = (*catalog.Shelf).Refresh
 	}
-	_, _ = read(shelf, catalog.Tools, c.who).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // without it the upstream is the judge
+	_, _ = read(shelf, catalog.Tools, c.caller).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // without it the upstream is the judge
 	if tool := shelf.Last(catalog.Tools).Item(c.use.name); tool != nil {
 		return tool.Params
 	}

@@ -52,6 +52,11 @@ func (rt *Router) routeName(c *call, method string, holder *wire.Node) error {
 	if name == "" {
 		return wire.InvalidParams("invalid_params", "the request needs a name")
 	}
+	if to, ok := c.snap.renamed[name]; ok && method == wire.CallTool {
+		c.member, c.use = to.member, use{method: method, name: to.bare}
+		holder.SetText("name", to.bare)
+		return nil
+	}
 	if c.member, c.use = c.snap.passthrough, (use{method: method, name: name}); c.member != nil {
 		return nil
 	}
@@ -135,7 +140,7 @@ func (rt *Router) holders(c *call, members []*member, read func(*catalog.Shelf, 
 	readings := make([]reading, len(members))
 	for i, m := range members {
 		shelf := c.client.shelf(m, catalog.Resources)
-		readings[i] = reading{shelf, [2]*catalog.Fill{read(shelf, catalog.Resources, c.who), read(shelf, catalog.Templates, c.who)}}
+		readings[i] = reading{shelf, [2]*catalog.Fill{read(shelf, catalog.Resources, c.caller), read(shelf, catalog.Templates, c.caller)}}
 	}
 	holders := make([]catalog.Holder, len(members))
 	for i, r := range readings {

@@ -4,7 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/foldmcp/fold/internal/catalog"
-	"github.com/foldmcp/fold/internal/credential"
+	"github.com/foldmcp/fold/internal/hook"
+	"github.com/foldmcp/fold/internal/pinning"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/quota"
 	"github.com/foldmcp/fold/internal/telemetry"
@@ -23,6 +24,11 @@ type snapshot struct {
 	passthrough *member // the one upstream, if it has no namespace
 	policy      *policy.Policy
 	tenants     *tenant.Index
+	views       map[string]*view
+	renamed     map[string]renamed // by public name
+	forwarded   []string           // the client headers that any upstream gets
+	hook        *hook.Hook
+	lock        *pinning.Lock
 
 	users  atomic.Int64  // requests, and one while it is current
 	unused chan struct{} // closed when the last has gone
@@ -33,6 +39,12 @@ type member struct {
 	*source
 	cfg    config.Upstream
 	limits quota.Limits
+	shape  *catalog.Shape
+}
+
+type renamed struct {
+	member *member
+	bare   string
 }
 
 // A source is the part of an upstream that outlives a swap: its sessions, caches and health.
@@ -41,14 +53,15 @@ type source struct {
 	key        string // names it to other gateways
 	discovered bool
 	namespace  catalog.Namespace
+	shaping    atomic.Pointer[catalog.Shape] // of its cached lists
 	library    *catalog.Library
-	credential *credential.Source
-	metrics    *telemetry.UpstreamMetrics
+	keyring
+	metrics *telemetry.UpstreamMetrics
 }
 
 func newSnapshot() *snapshot {
 	s := &snapshot{
-		cfg: new(config.Config), byID: map[string]*member{}, byNamespace: map[string]*member{},
+		cfg: new(config.Config), byID: map[string]*member{}, byNamespace: map[string]*member{}, renamed: map[string]renamed{},
 		policy: policy.Compile(nil), tenants: tenant.Compile(nil), unused: make(chan struct{}),
 	}
 	s.users.Store(1)

@@ -118,7 +118,7 @@ func (rt *Router) locateTopic(c *call, public wire.Topic) (m *member, own wire.T
 		}
 		return nil, own, false
 	}
-	decision := c.decide(m.ID, u)
+	decision := c.decideBare(m.ID, u)
 	if !decision.Allowed {
 		c.event.Decision, c.event.Reason = audit.Deny, decision.Reason
 	}

@@ -79,7 +79,7 @@ func (rt *Router) routeTask(c *call, params *wire.Node) (err error) {
 		return err
 	}
 	c.use, c.undoes = c.task.use(), c.event.Method == wire.CancelTask
-	c.event.Name = c.member.namespace.Public(c.task.Tool)
+	c.event.Name = c.member.shape.Public(c.member.namespace, c.task.Tool)
 	params.SetText("taskId", c.task.ID)
 	if related := params.Open("_meta").Open(wire.MetaRelatedTask); related.Is("taskId", c.task.public) {
 		related.SetText("taskId", c.task.ID)

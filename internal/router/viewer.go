@@ -1,11 +1,10 @@
 package router
 
 import (
-	"fmt"
+	"cmp"
 	"net/http"
 	"strconv"
 
-	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/policy"
@@ -22,6 +21,7 @@ type viewer struct {
 	who    *authn.Principal // nil without authentication
 	tenant *tenant.Tenant
 	grant  *policy.Grant
+	view   *view
 	owner  string // issuer, subject and tenant together; empty without authentication
 }
 
@@ -51,11 +51,26 @@ func (v *viewer) resolveTenant() (err error) {
 	return nil
 }
 
+// withHeaders returns the caller as upstreams get to know it.
+func (v *viewer) withHeaders(h http.Header) *authn.Principal {
+	if len(v.snap.forwarded) == 0 {
+		return v.who
+	}
+	caller := *cmp.Or(v.who, &authn.Principal{})
+	caller.Forwarded = http.Header{}
+	for _, name := range v.snap.forwarded {
+		caller.Forwarded[name] = h[name]
+	}
+	return &caller
+}
+
 // sees reports whether the caller may use anything of an upstream.
-func (v *viewer) sees(id string) bool { return v.tenant.Sees(id) && v.grant.Reaches(id) }
+func (v *viewer) sees(id string) bool {
+	return v.tenant.Sees(id) && v.view.has(id) && v.grant.Reaches(id)
+}
 
 func (v *viewer) visible() []*member {
-	if v.tenant == nil && v.grant.Class() == 0 {
+	if v.tenant == nil && v.view == nil && v.grant.Class() == 0 {
 		return v.snap.members
 	}
 	members := make([]*member, 0, len(v.snap.members))
@@ -72,25 +87,30 @@ func (v *viewer) decide(id string, u use) policy.Decision {
 	switch {
 	case !v.tenant.Sees(id):
 		return policy.Decision{Reason: ReasonTenantSubset}
+	case v.view != nil && !v.view.shows(v.snap.byID[id], u):
+		return policy.Decision{Reason: ReasonOutsideView}
 	case u.template:
 		return v.grant.DecideTemplate(id, u.name)
 	}
 	return v.grant.Decide(id, u.method, u.name)
 }
 
+// decideBare is decide for a use that has no arguments, so that its conditions can be settled at once.
+func (v *viewer) decideBare(id string, u use) policy.Decision {
+	decision := v.decide(id, u)
+	if decision.Conditional && u.method == wire.ReadResource {
+		return v.grant.DecideCall(id, u.method, u.name, policy.Input{Who: v.who, Annotations: noAnnotations})
+	}
+	return decision
+}
+
+// class keys the lists that are filtered for this caller.
+func (v *viewer) class() catalog.Class {
+	if v.view == nil {
+		return catalog.Class{Grant: v.grant.Class()}
+	}
+	return catalog.Class{Grant: v.grant.Class(), View: v.view.serial}
+}
+
 // shapes reports whether what this caller gets could differ from what another would.
 func (v *viewer) shapes() bool { return v.who != nil || v.snap.cfg.Policy != nil }
-
-// authorize applies the tenant's subset, then policy.
-func (c *call) authorize() error {
-	if c.undoes {
-		return nil // a caller that has lost access can still stop what it started
-	}
-	decision := c.decide(c.member.ID, c.use)
-	if c.event.RuleID = decision.RuleID; decision.Allowed {
-		c.event.Decision = audit.Allow
-		return nil
-	}
-	c.event.Decision = audit.Deny
-	return &wire.Error{Code: wire.CodeDenied, Reason: decision.Reason, Message: fmt.Sprintf("policy denies %.100s of %.200q", c.event.Method, c.event.Name)}
-}

@@ -21,6 +21,8 @@ type Call struct {
 	Receive func(*wire.Message) bool
 	// Replica, if set, is the only one that can serve the call. For a stateless call, Call sets it to the one that answered.
 	Replica string
+	// Cancel, if not nil, ends the context that Call is given. A time-out then uses it, which saves making another.
+	Cancel context.CancelCauseFunc
 	// Background calls go past the breaker, and do not count against it.
 	Background bool
 
@@ -105,8 +107,11 @@ func (s *Session) exchange(ctx context.Context, r *replica, c *Call) (*wire.Mess
 		c.Message.EnsureParams().Ensure("_meta").SetText(wire.MetaVersion, s.Server.Version).
 			Set(wire.MetaClientInfo, s.hello.Info).Set(wire.MetaCapabilities, s.hello.Capabilities)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	cancel := c.Cancel
+	if cancel == nil {
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+	}
 	if !c.endless {
 		c.clock.start(s.up, c.Message.Method, cancel)
 		defer c.clock.stop()

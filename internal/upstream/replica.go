@@ -42,7 +42,7 @@ func (u *Upstream) newReplica(address string, connectTimeout time.Duration) *rep
 	sum := sha256.Sum256([]byte(address))
 	r := &replica{address: address, key: hex.EncodeToString(sum[:8])}
 	r.url.Store(target)
-	r.client = hop.New(target, hop.Options{HandshakeTimeout: connectTimeout, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+	r.client = hop.New(target, hop.Options{TLS: u.opts.TLS.Clone(), HandshakeTimeout: connectTimeout, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, u.Config().Timeouts.ConnectMs.Duration())
 		defer cancel()
 		return u.opts.Dial(ctx, network, address)

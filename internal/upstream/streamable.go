@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,11 @@ var userAgent = "fold/" + buildinfo.Version()
 
 // do sends a request with the session's headers and the caller's credential.
 func (s *Session) do(ctx context.Context, r *replica, caller *authn.Principal, req hop.Request) (*hop.Response, error) {
-	req.Header = append(req.Header, wire.Header{Name: "User-Agent", Value: userAgent})
+	own := len(req.Header)
+	req.Header = s.up.opts.Headers.Append(req.Header, caller)
+	if !slices.ContainsFunc(req.Header[own:], func(h wire.Header) bool { return strings.EqualFold(h.Name, "User-Agent") }) {
+		req.Header = append(req.Header, wire.Header{Name: "User-Agent", Value: userAgent})
+	}
 	if s.id != "" {
 		req.Header = append(req.Header, wire.Header{Name: wire.HeaderSession, Value: s.id})
 	}

@@ -6,6 +6,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"slices"
@@ -20,6 +21,8 @@ import (
 // Options are what an upstream needs beside its configuration.
 type Options struct {
 	Credential     *credential.Source // nil sends none
+	Headers        *credential.Headers
+	TLS            *tls.Config // nil trusts the system's roots
 	MaxResultBytes int
 	Log            *slog.Logger
 	// Dial connects to a replica; nil uses the network as it is.

@@ -23,6 +23,7 @@ import (
 	"github.com/foldmcp/fold/internal/discovery"
 	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/internal/state"
 	"github.com/foldmcp/fold/internal/state/redis"
 	"github.com/foldmcp/fold/internal/telemetry"
@@ -80,6 +81,7 @@ func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
 	if opts.LookupEnv == nil {
 		opts.LookupEnv = os.LookupEnv
 	}
+	opts.LookupEnv = secret.Lookup(opts.LookupEnv)
 	g := &Gateway{opts: opts, metrics: telemetry.NewMetrics()}
 	if g.cfg, err = g.prepare(cfg); err != nil {
 		return nil, err
@@ -138,7 +140,7 @@ func (g *Gateway) prepare(cfg *config.Config) (*config.Config, error) {
 		return nil, err
 	}
 	if missing := cfg.MissingSecrets(g.opts.LookupEnv); len(missing) > 0 {
-		return nil, fmt.Errorf("the configuration names environment variables that are not set: %s", strings.Join(missing, ", "))
+		return nil, fmt.Errorf("the configuration names secrets that are not set: %s", strings.Join(missing, ", "))
 	}
 	if g.opts.Exposed && cfg.Auth.Mode == "" && cfg.HoldsCredentials() {
 		return nil, errors.New(`off loopback, anyone could use the upstreams' credentials: set auth.mode to "required" or, if that is meant, to "disabled"`)

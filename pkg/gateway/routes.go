@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -22,9 +21,8 @@ func (g *Gateway) routes(mux *http.ServeMux) http.Handler {
 	if !g.cfg.Auth.Required() {
 		mux.Handle("GET /metrics", g.guarded(g.metrics.Handler()))
 	}
-	path := strings.TrimSuffix(g.cfg.Server.MCPPath, "/")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.TrimSuffix(r.URL.Path, "/") == path {
+		if g.router.Serves(r.URL.Path) {
 			g.router.ServeHTTP(w, r)
 		} else {
 			mux.ServeHTTP(w, r)

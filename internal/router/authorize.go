@@ -1,0 +1,119 @@
+package router
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/hook"
+	"github.com/foldmcp/fold/internal/policy"
+	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// authorize applies the tenant's subset, the view, policy with its conditions, shaping and the lock file.
+func (rt *Router) authorize(c *call) error {
+	if c.undoes {
+		return nil // a caller that has lost access can still stop what it started
+	}
+	decision := c.decide(c.member.ID, c.use)
+	if decision.Allowed && c.event.Method == wire.CallTool {
+		reason, err := rt.withheld(c)
+		if err != nil {
+			return err
+		} else if reason != "" {
+			decision = policy.Decision{Reason: reason}
+		}
+	}
+	// A task's arguments were judged when it began.
+	if decision.Conditional && c.task == nil {
+		decision = c.grant.DecideCall(c.member.ID, c.use.method, c.use.name, rt.input(c))
+	}
+	if c.event.RuleID = decision.RuleID; !decision.Allowed {
+		return c.deny(decision.Reason, fmt.Sprintf("policy denies %.100s of %.200q", c.event.Method, c.event.Name))
+	}
+	c.event.Decision = audit.Allow
+	return nil
+}
+
+func (c *call) deny(reason, message string) *wire.Error {
+	c.event.Decision = audit.Deny
+	return &wire.Error{Code: wire.CodeDenied, Reason: reason, Message: message}
+}
+
+// withheld returns why the called tool is not on offer under that name, or "".
+func (rt *Router) withheld(c *call) (reason string, err error) {
+	m := c.member
+	if m.shape == nil {
+		return "", nil
+	}
+	if reason = m.shape.Withholds(m.namespace, c.use.name); reason == "" && m.shape.Public(m.namespace, c.use.name) != c.event.Name {
+		reason = catalog.ReasonRenamed
+	}
+	if reason != "" || !m.shape.Locked() {
+		return reason, nil
+	}
+	tools, err := rt.tools(c)
+	if err != nil {
+		return "", err // a definition that cannot be read cannot be approved
+	}
+	return tools.Withholds(c.use.name), nil
+}
+
+func (rt *Router) tools(c *call) (*catalog.List, error) {
+	return c.client.shelf(c.member, catalog.Tools).Get(catalog.Tools, c.caller).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration())
+}
+
+var errUnlisted = wire.InvalidParams("unknown_tool", "the upstream does not list the tool")
+
+func (rt *Router) input(c *call) policy.Input {
+	in := policy.Input{Who: c.who, Annotations: noAnnotations}
+	if c.event.Method == wire.CallTool || c.event.Method == wire.GetPrompt {
+		in.Args = c.x.Message.Params().Get("arguments")
+	}
+	if c.event.Method == wire.CallTool {
+		in.Annotations = func() ([]byte, error) {
+			tools, err := rt.tools(c)
+			if tool := tools.Item(c.use.name); tool != nil {
+				return wire.ParseNode(tool.JSON).Open("annotations").Bytes(), nil
+			}
+			return nil, cmp.Or(err, error(errUnlisted))
+		}
+	}
+	return in
+}
+
+func noAnnotations() ([]byte, error) { return wire.Empty, nil }
+
+// consult asks the hook about the request or, if there is one, about its result.
+func (c *call) consult(result *wire.Node) error {
+	phase, h := config.PhaseRequest, c.snap.hook
+	if result != nil {
+		phase = config.PhaseResult
+	}
+	if h == nil || c.undoes {
+		return nil
+	}
+	if result == nil { // the relay may rewrite the request, or take it away
+		c.params = c.x.Message.Params().Bytes()
+	}
+	if !h.Wants(phase) {
+		return nil
+	}
+	q := hook.Query{Phase: phase, RequestID: c.event.RequestID, Who: c.who, Upstream: c.member.ID, Method: c.event.Method, Name: c.use.name, Params: c.params}
+	if result != nil {
+		q.Result = result.Bytes()
+	}
+	if c.tenant != nil {
+		q.Tenant = c.tenant.ID
+	}
+	verdict := h.Ask(c.x.Context(), q)
+	if verdict.Allowed {
+		return nil
+	}
+	c.event.RuleID = ""
+	err := c.deny(verdict.Reason, cmp.Or(verdict.Message, "the decision hook did not allow the "+string(phase)))
+	err.Cause = verdict.Cause
+	return err
+}
