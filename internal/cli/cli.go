@@ -33,6 +33,7 @@ func newRoot(h Host) *cobra.Command {
 	root.AddCommand(
 		newCheck(h),
 		newExplain(h),
+		newReplay(h),
 		newImport(h),
 	)
 	root.SetIn(h.Stdin)

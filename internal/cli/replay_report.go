@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	maxReportBytes = 12 << 20 // past it, events are counted but no longer listed
+	rowBytes       = 250      // beside its text
+	shownRows      = 20       // of a group, without --json
+	shownLines     = 20       // of the unreadable ones
+)
+
+type location struct {
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+func (l location) String() string { return fmt.Sprint(l.File, ":", l.Line) }
+
+type replayReport struct {
+	Events    int `json:"events"`
+	Skipped   int `json:"skipped"`
+	Unchanged int `json:"unchanged"`
+	Gained    int `json:"gained"`
+	Lost      int `json:"lost"`
+	Unjudged  int `json:"unjudged"`
+
+	Groups     []*replayGroup `json:"groups"`
+	Unreadable struct {
+		Lines int       `json:"lines"`
+		First []badLine `json:"first"`
+	} `json:"unreadable"`
+	DiscoveryError string `json:"discoveryError,omitzero"`
+
+	groups map[change]*replayGroup
+	size   int
+}
+
+type badLine struct {
+	location
+	Cause string `json:"cause"`
+}
+
+// A change is what the events of a group have in common.
+type change struct {
+	Change       string `json:"change"` // lose, gain or unjudged
+	RuleID       string `json:"ruleId,omitzero"`
+	FormerRuleID string `json:"formerRuleId,omitzero"` // that allowed what no rule now does
+	Reason       string `json:"reason,omitzero"`
+	Lacks        string `json:"lacks,omitzero"`
+}
+
+type replayGroup struct {
+	change
+	Events   int          `json:"events"`
+	Unlisted int          `json:"unlisted,omitzero"` // events that no row counts, as the report was full
+	Uses     []*replayRow `json:"uses"`
+
+	rows map[callerUse]*replayRow
+}
+
+type callerUse struct {
+	Principal string `json:"principal,omitzero"`
+	Issuer    string `json:"issuer,omitzero"`
+	Method    string `json:"method"`
+	Name      string `json:"name"`
+}
+
+type replayRow struct {
+	callerUse
+	Events int      `json:"events"`
+	First  location `json:"first"`
+}
+
+func newReplayReport() *replayReport { return &replayReport{groups: map[change]*replayGroup{}} }
+
+func (r *replayReport) unreadable(at location, cause string) {
+	if r.Unreadable.Lines++; r.Unreadable.Lines <= shownLines {
+		r.Unreadable.First = append(r.Unreadable.First, badLine{at, cause})
+	}
+}
+
+func (r *replayReport) add(at location, e *event, now ruling) {
+	switch r.Events++; {
+	case now.skipped:
+		r.Skipped++
+	case now.lacks != "":
+		r.Unjudged++
+		r.list(change{Change: "unjudged", Lacks: now.lacks}, at, e)
+	case now.Allowed == now.was:
+		r.Unchanged++
+	case now.Allowed:
+		r.Gained++
+		r.list(change{Change: "gain", RuleID: now.RuleID}, at, e)
+	default:
+		r.Lost++
+		c := change{Change: "lose", RuleID: now.RuleID, Reason: now.Reason}
+		if c.RuleID == "" {
+			c.FormerRuleID = e.RuleID
+		}
+		r.list(c, at, e)
+	}
+}
+
+func (r *replayReport) list(c change, at location, e *event) {
+	full := r.size > maxReportBytes
+	if full && r.groups[c] == nil {
+		c.FormerRuleID = "" // the one part that the input chooses
+	}
+	g := r.groups[c]
+	if g == nil {
+		g = &replayGroup{change: c, rows: map[callerUse]*replayRow{}}
+		r.groups[c], r.Groups, r.size = g, append(r.Groups, g), r.size+4*rowBytes+len(c.FormerRuleID)
+	}
+	g.Events++
+	use := callerUse{e.Principal, e.Issuer, e.Method, e.Name}
+	switch row := g.rows[use]; {
+	case row != nil:
+		row.Events++
+	case full && len(g.Uses) > 0, r.size > 2*maxReportBytes: // a late group still gets an example
+		g.Unlisted++
+	default:
+		row = &replayRow{use, 1, at}
+		g.rows[use], g.Uses = row, append(g.Uses, row)
+		r.size += rowBytes + len(use.Principal) + len(use.Issuer) + len(use.Name) + len(at.File)
+	}
+}
+
+// sorted puts losses first, and the most frequent first. Ties keep the order of the input.
+func (r *replayReport) sorted() *replayReport {
+	order := []string{"lose", "gain", "unjudged"}
+	slices.SortStableFunc(r.Groups, func(a, b *replayGroup) int {
+		return cmp.Or(slices.Index(order, a.Change)-slices.Index(order, b.Change), b.Events-a.Events)
+	})
+	for _, g := range r.Groups {
+		g.rows = nil
+		slices.SortStableFunc(g.Uses, func(a, b *replayRow) int { return b.Events - a.Events })
+	}
+	return r
+}
+
+func (c change) title() string {
+	switch {
+	case c.Lacks != "":
+		return "Not judged, for lack of " + c.Lacks
+	case c.Change == "gain" && c.RuleID == "":
+		return "Gained by the default decision"
+	case c.Change == "gain":
+		return fmt.Sprintf("Gained by rule %q", c.RuleID)
+	case c.RuleID != "":
+		return fmt.Sprintf("Lost to rule %q (%s)", c.RuleID, c.Reason)
+	case c.FormerRuleID != "":
+		return fmt.Sprintf("Lost, once allowed by rule %q (%s)", c.FormerRuleID, c.Reason)
+	}
+	return fmt.Sprintf("Lost (%s)", c.Reason)
+}
+
+func writeReplay(r *replayReport, p *page) {
+	p.line("%s: %d lost, %d gained, %d unchanged, %d not judged, %d skipped.", count(r.Events, "event"), r.Lost, r.Gained, r.Unchanged, r.Unjudged, r.Skipped)
+	for _, g := range r.Groups {
+		p.heading("%s, %s:", g.title(), count(g.Events, "event"))
+		shown := g.Uses[:min(len(g.Uses), shownRows)]
+		issuers := slices.ContainsFunc(shown, func(row *replayRow) bool { return row.Issuer != shown[0].Issuer })
+		for _, row := range shown {
+			who := cmp.Or(row.Principal, "(anonymous)")
+			if issuers {
+				who = strings.TrimSpace(who + " " + row.Issuer)
+			}
+			p.row("  "+who, row.Method+" "+row.Name, count(row.Events, "event"), "first at "+row.First.String())
+		}
+		if more := len(g.Uses) - len(shown); more > 0 {
+			p.line("  and %d more, which --json lists", more)
+		}
+		if g.Unlisted > 0 {
+			p.line("  and %s that the report has no room for; replay fewer events to list them", count(g.Unlisted, "event"))
+		}
+	}
+	if r.DiscoveryError != "" {
+		p.heading("Discovery failed: %s", r.DiscoveryError)
+	}
+	if bad := r.Unreadable; bad.Lines > 0 {
+		p.heading("Unreadable, %s:", count(bad.Lines, "line"))
+		for _, line := range bad.First {
+			p.row("  "+line.location.String(), line.Cause)
+		}
+		if more := bad.Lines - len(bad.First); more > 0 {
+			p.line("  and %d more", more)
+		}
+	}
+}
