@@ -8,7 +8,7 @@ TOOLS := $(CURDIR)/.tools
 WITH_TOOLS = FOLD_TOOLS="$(TOOLS)" PATH="$(TOOLS)/env/bin:$(TOOLS)/node_modules/.bin:$(TOOLS)/bin:$$PATH"
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race) $(if $(value RUN),-run '$(value RUN)')
 
-.PHONY: build test test-real lint tools images chart-schema release-check
+.PHONY: build test test-real lint tools images chart-schema release-check search-quality
 
 build:
 	go build -o bin/ ./cmd/...
@@ -37,3 +37,10 @@ chart-schema:
 # Builds the archives and images from the last commit, and uses them. It takes minutes, so CI leaves it out.
 release-check: tools
 	$(WITH_TOOLS) go test -tags release -count=1 -timeout 60m $(TEST_FLAGS) ./e2e/ship
+
+# Measures search on the tools of real servers, which it installs. CI leaves it out.
+search-quality: tools
+	mkdir -p "$(TOOLS)/corpus"
+	cp e2e/tools/corpus/package*.json "$(TOOLS)/corpus/"
+	cd "$(TOOLS)/corpus" && $(WITH_TOOLS) npm ci --ignore-scripts --omit=optional --no-audit --no-fund --no-update-notifier
+	$(WITH_TOOLS) go test -tags quality -count=1 -timeout 10m -v -run RealServers ./e2e/shaping

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/command"
 	"github.com/foldmcp/fold/internal/router"
@@ -118,14 +119,23 @@ func (s *standIn) check(ctx context.Context, timeout time.Duration) (*report, er
 
 // probe reads every upstream's lists, as the caller of --token where that matters.
 func (s *standIn) probe(ctx context.Context, timeout time.Duration) ([]*router.Probe, error) {
+	who, err := s.caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.Probe(ctx, who, timeout)
+}
+
+// caller returns the caller of --token, or nil.
+func (s *standIn) caller(ctx context.Context) (*authn.Principal, error) {
 	if s.token == "" {
-		return s.Probe(ctx, nil, timeout)
+		return nil, nil
 	}
 	who, err := s.Identify(ctx, router.Persona{Token: s.token})
 	if err != nil {
 		return nil, fmt.Errorf("--token: %w", err)
 	}
-	return s.Probe(ctx, who, timeout)
+	return who, nil
 }
 
 // listed reports whether a probe has the lists that a caller would get.

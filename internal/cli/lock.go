@@ -1,0 +1,278 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+
+	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/command"
+	"github.com/foldmcp/fold/internal/pinning"
+	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
+)
+
+// A lockReport is the result of fold lock.
+type lockReport struct {
+	OK        bool         `json:"ok"`
+	File      string       `json:"file"`
+	Written   bool         `json:"written"`
+	Upstreams []lockResult `json:"upstreams"`
+	Discovery string       `json:"discoveryError,omitzero"`
+}
+
+// A lockResult compares one upstream with its pins.
+type lockResult struct {
+	ID      string       `json:"id"`
+	Status  lockStatus   `json:"status"`
+	Tools   int          `json:"tools"` // that it lists or, if it was not read, that stay pinned
+	Detail  string       `json:"detail,omitzero"`
+	Changes []toolChange `json:"changes,omitzero"`
+}
+
+type lockStatus string
+
+const (
+	lockNew       lockStatus = "new"
+	lockChanged   lockStatus = "changed"
+	lockUnchanged lockStatus = "unchanged"
+	lockUnread    lockStatus = "unread"
+	lockAbsent    lockStatus = "absent" // it is in the file alone
+)
+
+type toolChange struct {
+	Tool   string `json:"tool"`
+	Change string `json:"change"` // added, changed or removed
+	Diff   string `json:"diff"`
+}
+
+func newLock(h Host) *cobra.Command {
+	var flags gatewayFlags
+	var check bool
+	c := &cobra.Command{
+		Use:   "lock [flags] [UPSTREAM...]",
+		Short: "Approve the tools that upstreams list now, or see what has changed",
+		Long: `Writes the tool definitions of the named upstreams, or of all, to pinning.lockFile. The gateway
+hides and denies a tool of a locked upstream that is new or differs. An upstream that cannot be
+read keeps its pins.
+
+The exit code is 1 if an upstream cannot be read or, with --check, if one differs from the file.`,
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(c *cobra.Command, ids []string) error {
+			r, err := lock(c.Context(), h, &flags, ids, check)
+			if err != nil {
+				return err
+			}
+			if err := show(flags.output, h.Stdout, r, (*lockReport).write); err != nil || r.OK {
+				return err
+			}
+			return command.Exit(1)
+		},
+	}
+	c.Flags().BoolVar(&check, "check", false, "print what differs from the file, and write nothing")
+	flags.declare(c, "a caller's `JWT`, for upstreams that need one")
+	return c
+}
+
+func lock(ctx context.Context, h Host, flags *gatewayFlags, ids []string, check bool) (*lockReport, error) {
+	cfg, err := h.Load(flags.path)
+	if err != nil {
+		return nil, err
+	} else if cfg.Pinning == nil {
+		return nil, command.Usagef(`the configuration names no lock file; add "pinning": {"lockFile": "fold.lock.json"}`)
+	}
+	r := &lockReport{File: cfg.Pinning.LockFile}
+	file, err := pinning.Load(r.File)
+	missing := errors.Is(err, fs.ErrNotExist) && !check
+	if missing {
+		file = new(pinning.Lock)
+	} else if err != nil {
+		return nil, err
+	}
+	cfg.Pinning = nil // the file may not be there yet
+	h.Load = func(string) (*config.Config, error) { return cfg, nil }
+	s, err := flags.open(h)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if cfg.Discovery != nil {
+		if _, _, err := s.discover(ctx, flags.timeout); err != nil {
+			r.Discovery = err.Error()
+		}
+	}
+	offers, err := s.offers(ctx, ids, flags.timeout)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if offers[id] == nil && r.Discovery == "" {
+			return nil, command.Usagef("there is no upstream %q", id)
+		}
+	}
+	if len(ids) == 0 {
+		ids = slices.AppendSeq(file.IDs(), maps.Keys(offers))
+	}
+	for _, id := range sortedSet(ids) {
+		r.Upstreams = append(r.Upstreams, update(file, id, offers[id]))
+	}
+	differs := r.has(lockNew) || r.has(lockChanged)
+	r.OK = r.Discovery == "" && !r.has(lockUnread) && (!check || !differs)
+	if r.Written = !check && (differs || missing && r.OK); r.Written {
+		return r, writeLock(r.File, file)
+	}
+	return r, nil
+}
+
+// An offer is the tools of all of an upstream's replicas, or why some are unknown.
+type offer struct {
+	pins pinning.Pins
+	err  error
+}
+
+// offers reads tools as the least and the most capable client, since servers tell the two apart.
+func (s *standIn) offers(ctx context.Context, ids []string, timeout time.Duration) (map[string]*offer, error) {
+	who, err := s.caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	offers := map[string]*offer{}
+	for _, can := range []wire.Capabilities{0, ^wire.Capabilities(0)} {
+		probes, err := s.ProbeTools(ctx, who, timeout, can, ids)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range probes {
+			o := cmp.Or(offers[p.Upstream.ID], new(offer))
+			offers[p.Upstream.ID] = o
+			if o.err = cmp.Or(o.err, s.unread(p, who)); o.err == nil {
+				for _, tool := range p.Lists[catalog.Tools].Items {
+					o.err = cmp.Or(o.err, o.pins.Approve(tool.Name, tool.JSON))
+				}
+			}
+		}
+	}
+	return offers, context.Cause(ctx)
+}
+
+// unread returns why a probe lacks the tools that callers would get.
+func (s *standIn) unread(p *router.Probe, who *authn.Principal) error {
+	err := cmp.Or(s.unusable[p.Upstream.ID], p.Err)
+	switch {
+	case p.Anonymous && who == nil:
+		return errors.New("it lists only for a caller; give --token")
+	case p.Anonymous:
+		return errors.New("the caller of --token may not use it")
+	case errors.Is(err, context.DeadlineExceeded):
+		return errTimeout
+	}
+	return err
+}
+
+// update pins an offer. Pins stay where there is none, as an upstream without them is free to change.
+func update(file *pinning.Lock, id string, o *offer) lockResult {
+	old := file.Upstream(id)
+	kept := "its pins are kept"
+	if old == nil {
+		kept = "it is NOT locked"
+	}
+	r := lockResult{ID: id, Tools: len(old.Names())}
+	switch {
+	case o == nil:
+		r.Status, r.Detail = lockAbsent, "it is neither configured nor discovered; "+kept
+		return r
+	case o.err != nil:
+		r.Status, r.Detail = lockUnread, fmt.Sprintf("%v; %s", o.err, kept)
+		return r
+	}
+	file.Set(id, &o.pins)
+	r.Tools, r.Changes, r.Status = len(o.pins.Names()), changes(old, &o.pins), lockUnchanged
+	if old == nil {
+		r.Status = lockNew
+	} else if r.Changes != nil {
+		r.Status = lockChanged
+	}
+	return r
+}
+
+func changes(old, now *pinning.Pins) (all []toolChange) {
+	for _, name := range sortedSet(append(old.Names(), now.Names()...)) {
+		before, after, change := old.Text(name), now.Text(name), "changed"
+		switch {
+		case before == after:
+			continue
+		case before == "":
+			change = "added"
+		case after == "":
+			change = "removed"
+		}
+		all = append(all, toolChange{name, change, udiff.Unified("locked", "listed", before, after)})
+	}
+	return all
+}
+
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+// writeLock keeps the file's mode, and any link to it.
+func writeLock(path string, file *pinning.Lock) error {
+	mode := fs.FileMode(0o644)
+	if info, err := os.Stat(path); err == nil {
+		mode = info.Mode().Perm()
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
+	}
+	return replace(path, string(file.Bytes()), mode)
+}
+
+func (r *lockReport) has(status lockStatus) bool {
+	return slices.ContainsFunc(r.Upstreams, func(u lockResult) bool { return u.Status == status })
+}
+
+func (r *lockReport) write(p *page) {
+	p.row("UPSTREAM", "STATUS", "TOOLS")
+	for _, u := range r.Upstreams {
+		p.row(u.ID, string(u.Status), fmt.Sprint(u.Tools))
+	}
+	for _, u := range r.Upstreams {
+		if u.Detail != "" {
+			p.heading("%s: %s", u.ID, u.Detail)
+		}
+		if u.Status == lockNew && r.Written {
+			continue // the file shows just the same
+		}
+		for _, c := range u.Changes {
+			p.heading("%s: tool %q %s", u.ID, c.Tool, c.Change)
+			for line := range strings.Lines(c.Diff) {
+				p.line("  %s", strings.TrimSuffix(line, "\n"))
+			}
+		}
+	}
+	if r.Discovery != "" {
+		p.heading("discovery: %s", r.Discovery)
+	}
+	switch {
+	case r.Written:
+		p.heading("Wrote %s. Review it before the gateway loads it.", r.File)
+	case r.has(lockNew) || r.has(lockChanged):
+		p.heading("%s is out of date. To approve these changes, run fold lock.", r.File)
+	case r.OK:
+		p.heading("%s is up to date.", r.File)
+	default:
+		p.heading("Not everything could be read, and nothing was written.")
+	}
+}
