@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/foldmcp/fold/internal/credential"
 	"github.com/foldmcp/fold/internal/hop"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 	"github.com/foldmcp/fold/pkg/config"
@@ -171,9 +173,16 @@ func (p *pass) finish() {
 // handshake sends no credential, as those are the gateway's. So a server that
 // is meant to get one passes by asking for it.
 func handshake(ctx context.Context, entry config.Upstream) error {
-	credentialed := entry.WithDefaults().Auth.Strategy != config.StrategyNone
+	credentialed := entry.WithDefaults().Auth.Strategy != config.StrategyNone || entry.PerCaller()
 	entry.Auth, entry.HealthCheck = config.UpstreamAuth{}, nil
-	u := upstream.New(entry.WithDefaults(), upstream.Options{Dial: hop.GuardedDial, MaxResultBytes: 1 << 20, Log: slog.New(slog.DiscardHandler)})
+	tls, err := secret.ClientTLS(entry.TLS) // an admitted entry names no file
+	if err != nil {
+		return err
+	}
+	u := upstream.New(entry.WithDefaults(), upstream.Options{
+		Headers: credential.NewHeaders(entry.Headers), TLS: tls,
+		Dial: hop.GuardedDial, MaxResultBytes: 1 << 20, Log: slog.New(slog.DiscardHandler),
+	})
 	defer u.Close(ctx)
 	session, err := u.Open(ctx, upstream.Hello{})
 	if err == nil {

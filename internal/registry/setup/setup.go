@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -83,6 +84,11 @@ func Options(flags Flags, log *slog.Logger) (registry.Options, error) {
 	if opts.Admission, err = flags.admission(); err != nil {
 		return opts, err
 	}
+	gateway, err := flags.gateway()
+	if err != nil {
+		return opts, err
+	}
+	opts.Admission.Separator = gateway.Routing.NamespaceSeparator
 	s := &section{Interval: new(15.0), Sources: []sourceConfig{{Type: "services"}}}
 	if flags.Config != "" {
 		if s, err = read(flags.Config); err != nil {
@@ -203,9 +209,21 @@ func (f Flags) admission() (config.Admission, error) {
 }
 
 func (f Flags) reserved() ([]string, error) {
-	names := append([]string{}, f.ReservedIDs...)
+	gateway, err := f.gateway()
+	if err != nil {
+		return nil, err
+	}
+	names := slices.Concat(f.ReservedIDs, gateway.Namespaces())
+	for _, u := range gateway.Upstreams {
+		names = append(names, u.ID)
+	}
+	return names, nil
+}
+
+// gateway is empty without --gateway-config.
+func (f Flags) gateway() (*config.Config, error) {
 	if f.GatewayConfig == "" {
-		return names, nil
+		return new(config.Config), nil
 	}
 	data, err := os.ReadFile(f.GatewayConfig)
 	if err != nil {
@@ -215,8 +233,5 @@ func (f Flags) reserved() ([]string, error) {
 	if err != nil {
 		return nil, inFile(f.GatewayConfig, err)
 	}
-	for _, u := range gateway.Upstreams {
-		names = append(names, u.ID, u.Namespace)
-	}
-	return names, nil
+	return gateway, nil
 }
