@@ -44,11 +44,13 @@ type loose struct {
 	Message []byte
 }
 
-// presence says whether a twin could take a request.
+// presence is what a twin does on a session.
 type presence struct {
-	Calls     int
-	Streaming bool
+	Calls   int
+	Attends bool
 }
+
+var yes = []byte("y")
 
 func (p *Peers) swap(ctx context.Context, old, next []byte) (current []byte, swapped bool, err error) {
 	return p.Fleet.Store.Swap(ctx, p.Session.Bucket(), p.Key+saySession, old, next, endpoint.NoteLife)
@@ -79,14 +81,30 @@ func (l *Link) dial(background bool) (s *upstream.Session, joined bool, err erro
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
-	var opened []byte
-	if s, err = l.up.Open(l.ctx, hello); err == nil && s.Shareable() {
-		opened = fleet.Encode(record{p.Fleet.ID(), s.Handle(), s.Server.Result, lost.ID})
+	if s, err = l.up.Open(l.ctx, hello); err != nil || !s.Shareable() {
+		_, _, _ = p.swap(context.WithoutCancel(l.ctx), claim, nil) // twins do not wait for it for ever
+		return s, false, err
 	}
-	if _, ok, _ := p.swap(context.WithoutCancel(l.ctx), claim, opened); ok && opened != nil {
-		p.Session.Tell(l.ctx, p.Key+saySession, opened)
+	if opened := (record{p.Fleet.ID(), s.Handle(), s.Server.Result, lost.ID}); !l.publish(claim, opened) {
+		l.stray.Store(&opened)
 	}
-	return s, false, err
+	return s, false, nil
+}
+
+// publish stores a record in place of old and tells the twins, and reports whether it could.
+func (l *Link) publish(old []byte, r record) bool {
+	p, text := l.opts.Peers, fleet.Encode(r)
+	_, won, _ := p.swap(context.WithoutCancel(l.ctx), old, text)
+	if won {
+		p.Session.Tell(l.ctx, p.Key+saySession, text)
+	}
+	return won
+}
+
+// disposable reports whether conn is of use to no twin and no task.
+func (l *Link) disposable(conn *connection) bool {
+	r := l.stray.Load()
+	return r != nil && r.Handle == conn.Handle() && !l.opts.Peers.Session.Held()
 }
 
 func (l *Link) lastHandle() upstream.Handle {
@@ -123,21 +141,75 @@ func (l *Link) adopt(text []byte) {
 	}
 }
 
-// Inherit takes over the session's stream if the gateway that had it is gone.
+// Inherit puts right what a gateway's end or an outage has left: it takes over
+// a stream that nobody has, and gets the twins back to one recorded session.
 func (l *Link) Inherit() {
+	l.inheriting.Lock()
+	defer l.inheriting.Unlock()
 	p, conn := l.opts.Peers, l.current.Load()
-	if p == nil || conn == nil || !conn.Joined() {
+	if p == nil || conn == nil || conn.Lost() || !conn.Shareable() {
 		return
 	}
-	stored, _, _ := p.Fleet.Store.Get(l.ctx, p.Session.Bucket(), p.Key+saySession) // it is tried again after an outage
-	r, ok := fleet.Decode[record](stored)
-	if !ok || r.Handle != conn.Handle() || r.Attendant != p.Fleet.ID() && p.Fleet.Alive(r.Attendant) {
+	own := record{Attendant: p.Fleet.ID(), Handle: conn.Handle(), Greeting: conn.Server.Result}
+	if stray := l.stray.Load(); stray != nil && stray.Handle == own.Handle {
+		own = *stray
+	}
+	for range 2 { // a twin may get in between
+		stored, _, err := p.Fleet.Store.Get(l.ctx, p.Session.Bucket(), p.Key+saySession)
+		r, _ := fleet.Decode[record](stored)
+		attended := r.Attendant != p.Fleet.ID() && p.Fleet.Alive(r.Attendant)
+		switch {
+		case err != nil: // it is tried again after the outage
+			return
+		case r.Handle == own.Handle:
+			if l.stray.Store(nil); attended || !conn.Joined() {
+				return
+			}
+		case r.Greeting != nil && r.Handle.ID != own.Replaces:
+			l.giveWay(conn, stored)
+			return
+		case conn.Joined() && (r.Attendant != "" || l.attendedElsewhere(conn)):
+			return
+		}
+		if l.publish(stored, own) {
+			l.stray.Store(nil)
+			conn.Attend(l.ctx)
+			return
+		}
+	}
+}
+
+// giveWay drops a stray session for the one in a record.
+func (l *Link) giveWay(conn *connection, stored []byte) {
+	if !l.disposable(conn) || !l.reconnects() || !l.current.CompareAndSwap(conn, nil) {
 		return
 	}
-	r.Attendant = p.Fleet.ID()
-	if _, won, _ := p.swap(l.ctx, stored, fleet.Encode(r)); won {
-		conn.Attend(l.ctx)
+	l.reset.Store(true)
+	conn.Discard()
+	l.adopt(stored)
+	if conn = l.current.Load(); conn != nil {
+		l.restore(conn)
 	}
+}
+
+// presences returns what the twins do on a session, and whether none is missing.
+func (l *Link) presences(s *upstream.Session) (map[string]presence, bool) {
+	p, all := l.opts.Peers, map[string]presence{}
+	replies, complete := p.Session.Tell(l.ctx, p.Key+sayWhere, fleet.Encode(s.Handle()))
+	for id, reply := range replies {
+		all[id], _ = fleet.Decode[presence](reply)
+	}
+	return all, complete
+}
+
+func (l *Link) attendedElsewhere(conn *connection) bool {
+	twins, complete := l.presences(conn.Session)
+	for _, twin := range twins {
+		if twin.Attends {
+			return true
+		}
+	}
+	return !complete
 }
 
 // Hear takes what a twin says.
@@ -152,65 +224,58 @@ func (l *Link) Hear(what string, value []byte) []byte {
 	}
 	switch what {
 	case sayWhere:
-		return fleet.Encode(l.presence(conn.Session))
+		if h, _ := fleet.Decode[upstream.Handle](value); h == conn.Handle() {
+			return fleet.Encode(presence{conn.Calls(), !conn.Joined()})
+		}
 	case sayHolds:
-		if slices.Contains(l.heldTopics(), wire.Topic{Name: string(value)}) {
-			return value
+		if slices.ContainsFunc(l.heldTopics(), func(t wire.Topic) bool { return len(value) == 0 || t == wire.Topic{Name: string(value)} }) {
+			return yes
 		}
 	case sayTake, sayTake + l.opts.Peers.Fleet.ID():
 		taken, _ := fleet.Decode[loose](value)
-		if m, err := wire.Parse(taken.Message); err == nil && taken.Handle == conn.Handle() {
+		if m, err := wire.Parse(taken.Message); err == nil && taken.Handle == conn.Handle() && (m.Method != wire.Progress || conn.Expects(m)) {
 			conn.Receive(m)
+			return yes
 		}
 	}
 	return nil
-}
-
-func (l *Link) presence(s *upstream.Session) presence {
-	return presence{s.Calls(), l.opts.Session != nil && l.opts.Session.Streaming()}
 }
 
 // divert sends a message that belongs to no call of this gateway's to the twins
 // that may need it. It reports whether this gateway is done with it.
 func (l *Link) divert(s *upstream.Session, m *wire.Message) bool {
 	p := l.opts.Peers
-	if !s.Shareable() || p.Fleet.Peers() == 0 {
+	if !s.Shareable() || p.Fleet.Peers() == 0 || m.Method == wire.Progress && s.Expects(m) {
 		return false
 	}
-	passed := fleet.Encode(loose{s.Handle(), m.Bytes()})
+	pass := func(to string) bool {
+		taken, _ := p.Session.Tell(l.ctx, p.Key+sayTake+to, fleet.Encode(loose{s.Handle(), m.Bytes()}))
+		return len(taken) > 0
+	}
 	if !m.IsRequest() && m.Method != wire.Log {
-		p.Session.Tell(l.ctx, p.Key+sayTake, passed)
-		return false
+		return pass("") && m.Method == wire.Progress
 	}
 	// It goes to one place: the sole call in flight in the whole fleet, or else the client's stream.
-	replies, complete := p.Session.Tell(l.ctx, p.Key+sayWhere, nil)
-	here := l.presence(s)
-	calls, caller, streamer := here.Calls, "", ""
-	for id, reply := range replies {
-		there, _ := fleet.Decode[presence](reply)
-		if calls += there.Calls; there.Calls > 0 {
+	twins, complete := l.presences(s)
+	calls, caller := s.Calls(), ""
+	for id, twin := range twins {
+		if calls += twin.Calls; twin.Calls > 0 {
 			caller = id
 		}
-		if there.Streaming {
-			streamer = id
-		}
 	}
-	switch {
-	case calls == 1 && complete && caller == "":
+	// Where all calls are one client's, a twin that does not answer cannot make it the wrong client's.
+	switch sole := calls == 1 && (complete || l.opts.Session != nil); {
+	case sole && caller == "":
 		return false
-	case calls == 1 && complete:
-		p.Session.Tell(l.ctx, p.Key+sayTake+caller, passed)
-	case streamer != "":
-		p.Session.Tell(l.ctx, p.Key+sayTake+streamer, passed)
-	case l.opts.Session != nil:
-		return false
+	case sole:
+		pass(caller)
 	default:
 		s.Unattributed(m)
 	}
 	return true
 }
 
-// heldElsewhere reports whether a twin's listeners still need a topic.
+// heldElsewhere reports whether a twin's listeners still need a topic or, if that is zero, any.
 func (l *Link) heldElsewhere(ctx context.Context, topic wire.Topic) bool {
 	if l.opts.Peers == nil {
 		return false

@@ -49,8 +49,11 @@ type Link struct {
 	current atomic.Pointer[connection]
 	known   atomic.Pointer[upstream.Server]
 	last    atomic.Pointer[upstream.Handle] // of the latest session
+	stray   atomic.Pointer[record]          // of a session that was opened without the store, so that no twin has it
 	caller  atomic.Pointer[authn.Principal]
 	reset   atomic.Bool // a session was lost, and no reply has said so yet
+
+	inheriting sync.Mutex
 
 	mu      sync.Mutex
 	opening *opening
@@ -99,7 +102,7 @@ func (l *Link) Close(over bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stop(errClosed)
-	if conn := l.current.Swap(nil); conn != nil && over && !conn.Lost() {
+	if conn := l.current.Swap(nil); conn != nil && (over || l.disposable(conn)) && !conn.Lost() {
 		conn.Close()
 	} else if conn != nil {
 		conn.Detach()
@@ -247,7 +250,7 @@ func (l *Link) recover(conn *connection) {
 	if l.opts.Lost != nil {
 		l.opts.Lost()
 	}
-	if !l.opts.Lists && len(l.heldTopics()) == 0 || !l.reconnects() {
+	if !l.reconnects() || !l.opts.Lists && len(l.heldTopics()) == 0 && (conn.Joined() || !l.heldElsewhere(l.ctx, wire.Topic{})) {
 		return
 	}
 	l.drop(conn)

@@ -97,9 +97,10 @@ func (s *Shelf) Link() *bridge.Link { return s.link }
 
 func (l *Library) changed(change string) {
 	if l.opts.Sharing != nil {
-		l.opts.Sharing.supersede(change, l.opts.Upstream.Config().CacheTTLMs.Duration())
+		l.supersede(change)
+	} else {
+		l.Invalidate(change)
 	}
-	l.Invalidate(change)
 	l.opts.Changed(change)
 }
 

@@ -18,7 +18,7 @@ const maxStored = 4 << 20
 type Sharing struct {
 	Store  state.Store
 	Bucket string // the same for the same upstream on every gateway
-	// Invalidate has the other gateways drop their copies of a list, and returns when they have.
+	// Invalidate has the other gateways drop their copies of a list and then tell their clients.
 	Invalidate func(change string)
 }
 
@@ -70,8 +70,10 @@ func (s *Shelf) read(ctx context.Context, kind Kind, f *Fill, how reading) {
 }
 
 // supersede starts a new edition of the lists that a notification is about.
-func (share *Sharing) supersede(change string, ttl time.Duration) {
+func (l *Library) supersede(change string) {
+	share, ttl := l.opts.Sharing, l.opts.Upstream.Config().CacheTTLMs.Duration()
 	// An edition outlasts every list that was stored before it.
 	_ = share.Store.Put(context.Background(), share.Bucket, change, []byte(rand.Text()), max(ttl, 0)+time.Hour)
+	l.Invalidate(change)
 	share.Invalidate(change)
 }

@@ -136,6 +136,7 @@ func (e *Endpoint) begin(x *Exchange, owner string) (err error) {
 	id := newID(owner, client, now)
 	if x.Session, err = e.add(newSession(id, id, owner, client, now)); err == nil {
 		x.begins = e
+		x.Session.keeper.Store(true)
 		x.Session.caughtUp.Store(e.outages.Load() + 1)
 	}
 	return err
@@ -228,7 +229,7 @@ func (x *Exchange) IsPlumbing() bool {
 func (e *Endpoint) Plumb(x *Exchange) (reply *wire.Message, err error) {
 	switch m, s := x.Message, x.Session; {
 	case x.R.Method == http.MethodGet:
-		s.Tell(x.ctx, keyStream, nil)
+		s.claimStream(x.ctx)
 		err = x.serve(&stream{outbox: &s.backlog})
 	case x.R.Method == http.MethodDelete:
 		e.End(s)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/foldmcp/fold/internal/fleet"
@@ -17,12 +18,17 @@ import (
 // NoteLife is how long a session's notes are stored, and its end remembered.
 const NoteLife = 7 * 24 * time.Hour
 
+// answerPatience lets an answer outlast a short outage: its call cannot go on without it, and clients send it once.
+const answerPatience = 3 * time.Second
+
 // The keys that the endpoint hears itself. All others go to the Attachment.
 const (
 	keyEnded   = "ended"
 	keyLevel   = "level"
 	keyStream  = "stream"
 	keyMessage = "message"
+	keyEvent   = "event"
+	keyHold    = "hold:" // and the work
 )
 
 type signal struct {
@@ -68,15 +74,22 @@ func (e *Endpoint) byHash(hash string) *Session {
 }
 
 func (e *Endpoint) hear(ctx context.Context, s *Session, key string, value []byte) []byte {
+	if work, ok := strings.CutPrefix(key, keyHold); ok {
+		until, _ := fleet.Decode[time.Time](value)
+		s.Hold(work, until)
+		return nil
+	}
 	switch key {
 	case keyEnded:
 		e.remove(s, errSessionEnded, endedElsewhere, nil)
 	case keyLevel:
 		s.level.Store(new(string(value)))
 	case keyStream:
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.replaceStream()
+		return s.yieldStream()
+	case keyEvent:
+		if m, err := wire.Parse(value); err == nil && s.keep(m, false) {
+			return yes
+		}
 	case keyMessage:
 		if m, err := wire.Parse(value); err == nil {
 			if deliver := s.recipient(m); deliver != nil {
@@ -142,11 +155,14 @@ func (e *Endpoint) catchUp(ctx context.Context, s *Session) error {
 
 // forward takes a cancellation or an answer to the gateway that has its call.
 func (x *Exchange) forward() error {
-	acks, complete := x.Session.Tell(x.ctx, keyMessage, x.Message.Bytes())
-	if len(acks) == 0 && !complete {
-		return errNotAcked
+	for patience := time.Now().Add(answerPatience); ; time.Sleep(100 * time.Millisecond) {
+		if acks, complete := x.Session.Tell(x.ctx, keyMessage, x.Message.Bytes()); len(acks) > 0 || complete {
+			return nil
+		}
+		if !x.Message.IsResponse() || time.Until(patience) < 0 || x.R.Context().Err() != nil {
+			return errNotAcked
+		}
 	}
-	return nil
 }
 
 // farewell ends a session on the other gateways, and clears its notes.
@@ -188,11 +204,72 @@ func (e *Endpoint) activeElsewhere(sessions []*Session, within time.Duration) (a
 	return active, certain
 }
 
-// Streaming reports whether the client has a stream open to this gateway.
-func (s *Session) Streaming() bool {
+// HoldEverywhere is Hold for work that goes on whichever gateway stops, and that any may see end.
+func (s *Session) HoldEverywhere(ctx context.Context, work string, until time.Time) {
+	s.mu.Lock()
+	_, held := s.holds[work]
+	s.mu.Unlock()
+	if s.Hold(work, until); time.Until(until) > 0 {
+		s.Note(ctx, keyHold+work, fleet.Encode(until))
+	} else if held {
+		s.Note(ctx, keyHold+work, nil)
+	}
+}
+
+// One copy of a session-era session is the keeper of what is meant for the
+// client's stream: the one that has the stream, had it last, or began the session.
+
+// claimStream makes this copy the keeper, and takes over what the last one has not sent.
+func (s *Session) claimStream(ctx context.Context) {
+	s.keeper.Store(true)
+	backlogs, _ := s.Tell(ctx, keyStream, nil) // a keeper that is gone has taken its backlog along
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.streams) > 0
+	for _, events := range backlogs {
+		s.backlog.events, s.backlog.bytes = slices.Insert(s.backlog.events, 0, string(events)), s.backlog.bytes+len(events)
+	}
+}
+
+func (s *Session) yieldStream() (backlog []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.replaceStream()
+	s.keeper.Store(false)
+	backlog, s.backlog = []byte(strings.Join(s.backlog.events, "")), outbox{}
+	return backlog
+}
+
+// keep queues m for the client's stream if this copy is the keeper, or regardless, and reports whether it did.
+func (s *Session) keep(m *wire.Message, regardless bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !regardless && len(s.streams) == 0 && !s.keeper.Load() {
+		return false
+	}
+	s.backlog.push(m)
+	for _, st := range s.streams {
+		st.signal()
+	}
+	return true
+}
+
+// post gets m to the keeper, without blocking.
+func (s *Session) post(m *wire.Message) {
+	if s.keep(m, s.fleet == nil || s.fleet.Peers() == 0) {
+		return
+	}
+	switch {
+	case m.IsRequest(): // an upstream waits for it, so it must not be lost with a keeper that is gone
+		m = m.Clone()
+		go func() {
+			if kept, _ := s.Tell(context.Background(), keyEvent, m.Bytes()); len(kept) == 0 {
+				s.keep(m, true)
+			}
+		}()
+	case m.Method == wire.Log, m.Method == wire.Progress, m.Method == wire.Cancelled:
+		signals.Broadcast(s.fleet, signal{s.Hash, keyEvent, m.Bytes()})
+	default: // every gateway hears the others
+	}
 }
 
 // Remote returns the exchange of a stateless request that reached another gateway. What it sends goes to send.

@@ -57,6 +57,7 @@ type Session struct {
 	done    chan struct{}
 
 	fleet      *fleet.Fleet
+	keeper     atomic.Bool
 	catchingUp sync.Mutex
 	caughtUp   atomic.Uint32 // one more than the outages that it has caught up after
 

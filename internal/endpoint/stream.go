@@ -72,22 +72,19 @@ func (s *Session) Notify(m *wire.Message) { s.NotifyIf(m, func(*authn.Principal)
 // NotifyIf is Notify for a message that not every token may hear. A listen
 // stream is judged by the token that opened it, and a session-era client by nil.
 func (s *Session) NotifyIf(m *wire.Message, hears func(*authn.Principal) bool) {
-	if !s.Stateless && !hears(nil) {
+	if !s.Stateless {
+		if hears(nil) {
+			s.post(m)
+		}
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// In a fleet every gateway hears each notification, and only the one with the stream must keep it.
-	if !s.Stateless && (len(s.streams) > 0 || s.fleet == nil || m.IsRequest() || s.fleet.Peers() == 0) {
-		s.backlog.push(m)
-	}
 	for _, st := range s.streams {
-		if s.Stateless && st.wants(m) && hears(st.caller) {
+		if st.wants(m) && hears(st.caller) {
 			st.outbox.push(tagged(m.Clone(), st.id))
-		} else if s.Stateless {
-			continue
+			st.signal()
 		}
-		st.signal()
 	}
 }
 

@@ -33,6 +33,7 @@ type sharedSubscription struct{ Public, Own string }
 
 const (
 	listChanges fleet.Kind[listChange] = "lists.changed"
+	listNews    fleet.Kind[listChange] = "lists.announce"
 	verdicts    fleet.Kind[verdict]    = "breaker"
 	// openBreakers is for gateways that start while a breaker is open.
 	openBreakers = "breakers:1"
@@ -64,6 +65,12 @@ func (rt *Router) join(f *fleet.Fleet) {
 	listChanges.Handle(f, func(_ context.Context, _ string, c listChange) []byte {
 		if src := rt.current.Load().byKey(c.Source); src != nil {
 			src.library.Invalidate(c.Change)
+		}
+		return nil
+	})
+	listNews.Handle(f, func(_ context.Context, _ string, c listChange) []byte {
+		if src := rt.current.Load().byKey(c.Source); src != nil {
+			src.library.Options().Changed(c.Change)
 		}
 		return nil
 	})
@@ -109,7 +116,11 @@ func (rt *Router) sharing(key string, cfg config.Upstream) *catalog.Sharing {
 	}
 	return &catalog.Sharing{
 		Store: f.Store, Bucket: "lists:1:" + key + ":" + digest(fleet.Encode(cfg.Endpoints())),
-		Invalidate: func(change string) { listChanges.Gather(context.Background(), f, listChange{key, change}) },
+		Invalidate: func(change string) {
+			// The upstream may have told only this gateway. Clients hear once no gateway has the old list.
+			listChanges.Gather(context.Background(), f, listChange{key, change})
+			listNews.Broadcast(f, listChange{key, change})
+		},
 	}
 }
 

@@ -2,6 +2,7 @@ package router
 
 import (
 	"cmp"
+	"context"
 	"strconv"
 	"time"
 
@@ -90,7 +91,7 @@ func (rt *Router) routeTask(c *call, params *wire.Node) (err error) {
 
 // forgetTask drops the record of a task that went with its upstream's session.
 func (rt *Router) forgetTask(c *call) error {
-	c.x.Session.Hold(c.task.public, time.Time{})
+	c.x.Session.HoldEverywhere(c.x.Context(), c.task.public, time.Time{})
 	_ = rt.opts.Store.Delete(c.x.Context(), c.taskBucket(), c.task.public) // it expires anyway
 	return errUnknownTask
 }
@@ -102,7 +103,7 @@ func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) 
 			related.SetText("taskId", t.public)
 		}
 		if c.event.Method == wire.TaskResult || ended(result) {
-			c.x.Session.Hold(t.public, time.Time{})
+			c.x.Session.HoldEverywhere(c.x.Context(), t.public, time.Time{})
 		}
 		if c.event.Method != wire.TaskResult && result.Has("taskId") {
 			result.SetText("taskId", t.public)
@@ -135,7 +136,7 @@ func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) 
 		return storeFailure(err)
 	}
 	if report.SetText("taskId", t.public); !c.x.Stateless && !ended(report) {
-		c.x.Session.Hold(t.public, time.Now().Add(life))
+		c.x.Session.HoldEverywhere(c.x.Context(), t.public, time.Now().Add(life))
 	}
 	if related := result.Open("_meta").Open(wire.MetaRelatedTask); related.Has("taskId") {
 		related.SetText("taskId", t.public)
@@ -174,7 +175,7 @@ func (c *client) renameTasks(src *source, h upstream.Handle, m *wire.Message) {
 	}
 	if rename(m.Meta().Open(wire.MetaRelatedTask)); m.Method == wire.TaskStatus {
 		if public := rename(m.Params()); ended(m.Params()) {
-			c.session.Hold(public, time.Time{})
+			c.session.HoldEverywhere(context.Background(), public, time.Time{})
 		}
 	}
 }

@@ -29,6 +29,7 @@ type Session struct {
 	transport transport
 	id        string      // the upstream's; empty if it gave none
 	joined    atomic.Bool // another process has its stream
+	discarded atomic.Bool
 
 	ctx       context.Context // its lifetime
 	end       context.CancelCauseFunc
@@ -91,7 +92,7 @@ func (s *Session) Retire() {
 	busy := len(s.calls) > 0
 	s.mu.Unlock()
 	if lost := s.ctx.Err() != nil; lost || !busy {
-		s.release(!lost && s.replica.removed.Load() && s.hello.Divert == nil)
+		s.release(!lost && (s.discarded.Load() || s.replica.removed.Load() && s.hello.Divert == nil))
 	}
 }
 

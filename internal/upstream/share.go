@@ -30,13 +30,13 @@ func (u *Upstream) MayShareSessions() bool {
 }
 
 // Join returns the session that h names, with no handshake and no stream of its
-// own. The greeting is its Server.Result, if that is needed.
+// own. The greeting is its Server.Result. Without one it is on loan, and may be another client's.
 func (u *Upstream) Join(h Handle, greeting []byte, hello Hello) (*Session, error) {
 	r := u.current.Load().replica(h.Replica)
 	if r == nil || dialect(r.dialect.Load()) == legacySSE {
 		return nil, u.sessionLost()
 	}
-	hello.Shared = true
+	hello.Shared = hello.Shared || greeting == nil
 	s := u.newSession(r, hello)
 	s.id, s.Server = h.ID, Server{h.Version, greeting}
 	s.joined.Store(true)
@@ -58,6 +58,15 @@ func (s *Session) Receive(m *wire.Message) { s.route(m, nil) }
 
 // Unattributed takes a message that is known to belong to no one call.
 func (s *Session) Unattributed(m *wire.Message) { s.hello.Receive(s, m) }
+
+// Expects reports whether progress belongs to a call in this process.
+func (s *Session) Expects(progress *wire.Message) bool { return s.owner(progress, nil) != nil }
+
+// Discard is Retire for a session that nothing can reach again, so the upstream is told.
+func (s *Session) Discard() {
+	s.discarded.Store(true)
+	s.Retire()
+}
 
 // Calls is the number of calls in flight in this process.
 func (s *Session) Calls() int {
