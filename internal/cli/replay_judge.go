@@ -162,9 +162,9 @@ func (j *judge) access(ctx context.Context, e *event, method string) ruling {
 	return j.read(e, who)
 }
 
-// clipped recognises the mark that an event puts at the end of a long list or text.
+// clipped recognises the end of a list, or a text, that was too long for an event.
 func clipped(text string) bool {
-	return text == "…" || len(text) > 1020 && strings.HasSuffix(text, "…")
+	return text == "…" || audit.Clip(text) != text
 }
 
 func (j *judge) trusts(who *authn.Principal) bool {

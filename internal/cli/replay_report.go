@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	maxReportBytes = 12 << 20 // past it, events are counted but no longer listed
+	maxReportBytes = 8 << 20 // past it, events are counted but no longer listed
 	rowBytes       = 250      // beside its text
 	shownRows      = 20       // of a group, without --json
 	shownLines     = 20       // of the unreadable ones
@@ -160,7 +160,11 @@ func (c change) title() string {
 }
 
 func writeReplay(r *replayReport, p *page) {
-	p.line("%s: %d lost, %d gained, %d unchanged, %d not judged, %d skipped.", count(r.Events, "event"), r.Lost, r.Gained, r.Unchanged, r.Unjudged, r.Skipped)
+	read := count(r.Events, "event")
+	if r.Unreadable.Lines > 0 {
+		read += ", beside " + count(r.Unreadable.Lines, "unreadable line")
+	}
+	p.line("%s: %d lost, %d gained, %d unchanged, %d not judged, %d skipped.", read, r.Lost, r.Gained, r.Unchanged, r.Unjudged, r.Skipped)
 	for _, g := range r.Groups {
 		p.heading("%s, %s:", g.title(), count(g.Events, "event"))
 		shown := g.Uses[:min(len(g.Uses), shownRows)]
