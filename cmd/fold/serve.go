@@ -20,7 +20,6 @@ import (
 	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/internal/state"
 	"github.com/foldmcp/fold/pkg/config"
-	_ "github.com/foldmcp/fold/pkg/config/conditions" // so that loading checks each rule's condition
 	"github.com/foldmcp/fold/pkg/gateway"
 )
 

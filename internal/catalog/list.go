@@ -62,14 +62,9 @@ func (l *List) Item(name string) *Item {
 // add keeps an entry, unless it is a repeat or has no one name.
 func (l *List) add(entry *wire.Node, ns Namespace, shape *Shape) {
 	key := kinds[l.kind].key
-	name, keys := entry.Text(key), 0
+	name := entry.Text(key)
 	// With a second name, a tool could pose as another upstream's to a client that reads the last.
-	for member := range entry.All() {
-		if strings.EqualFold(member, key) {
-			keys++
-		}
-	}
-	if name == "" || keys != 1 || l.index[name] != nil {
+	if name == "" || len(spellings(entry, key)) != 1 || l.index[name] != nil {
 		return
 	}
 	if l.kind != Tools {
@@ -105,6 +100,16 @@ func (l *List) add(entry *wire.Node, ns Namespace, shape *Shape) {
 	l.Items, l.index[name] = append(l.Items, item), item
 }
 
+// spellings returns the names in n that some JSON parser would take for member.
+func spellings(n *wire.Node, member string) (names []string) {
+	for name := range n.All() {
+		if strings.EqualFold(name, member) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // withhold applies a shape to a tool, and reports whether it is left out.
 func (l *List) withhold(tool *wire.Node, name string, ns Namespace, shape *Shape) bool {
 	if shape.Withholds(ns, name) != "" || l.unapproved[name] != "" {
@@ -118,19 +123,22 @@ func (l *List) withhold(tool *wire.Node, name string, ns Namespace, shape *Shape
 	}
 	if shape != nil {
 		if description, ok := shape.tools.Descriptions[name]; ok {
-			tool.Delete("description") // every one of them
+			tool.Delete(spellings(tool, "description")...)
 			tool.SetText("description", description)
 		}
 	}
 	return false
 }
 
-// Withholds returns why a tool of a locked upstream may not be called, or "".
-func (l *List) Withholds(name string) string {
-	if l.index[name] != nil {
+// Withholds returns why a tool may not be called under a closed shape, or "".
+func (l *List) Withholds(name string, shape *Shape) string {
+	switch {
+	case l.index[name] != nil:
 		return ""
+	case shape.Locked():
+		return cmp.Or(l.unapproved[name], pinning.ReasonNotLocked)
 	}
-	return cmp.Or(l.unapproved[name], pinning.ReasonNotLocked)
+	return ReasonUnlisted
 }
 
 func compileTemplate(text string) (pattern *regexp.Regexp) {

@@ -11,6 +11,7 @@ import (
 // The reasons for which a shape withholds a tool, beside those of the lock file.
 const (
 	ReasonExcluded = "tool_excluded"
+	ReasonUnlisted = "tool_unlisted"
 	ReasonRenamed  = "tool_renamed"
 )
 
@@ -48,6 +49,12 @@ func (s *Shape) Equal(other *Shape) bool {
 
 // Locked reports whether only tools in the lock file may be used.
 func (s *Shape) Locked() bool { return s != nil && s.pins != nil }
+
+// Closed reports whether only listed tools may be called. Some servers trim a
+// name or ignore its case, so another spelling could reach a tool that is withheld.
+func (s *Shape) Closed() bool {
+	return s.Locked() || s != nil && len(s.tools.Exclude)+len(s.tools.Rename) > 0
+}
 
 // Public returns the one name by which clients know a tool.
 func (s *Shape) Public(ns Namespace, bare string) string {

@@ -27,7 +27,7 @@ const (
 )
 
 // accessReasons are those of the stages that a replay goes through again.
-var accessReasons = slices.Concat(ruledReasons, []string{
+var accessReasons = slices.Concat([]string{policy.DeniedByRule, policy.ConditionNotMet, policy.ConditionFailed, policy.AmbiguousArguments}, []string{
 	policy.NoRuleForSubject, policy.NoRuleForName, router.ReasonTenantSubset, catalog.ReasonExcluded, catalog.ReasonRenamed, unknownNamespace,
 })
 

@@ -16,6 +16,7 @@ import (
 	"github.com/foldmcp/fold/internal/discovery"
 	"github.com/foldmcp/fold/internal/ema"
 	"github.com/foldmcp/fold/internal/router"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/internal/state"
 	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/pkg/config"
@@ -108,7 +109,7 @@ func (s *standIn) disarm(entries []config.Upstream) (disarmed []config.Upstream)
 	for _, u := range entries {
 		alone := config.Config{Upstreams: []config.Upstream{u}}
 		if missing := alone.MissingSecrets(s.lookup); missing != nil {
-			s.unusable[u.ID], u.Auth = fmt.Errorf("the environment lacks %s", strings.Join(missing, ", ")), config.UpstreamAuth{}
+			s.unusable[u.ID], u.Auth = fmt.Errorf("these secrets are not set: %s", secret.Describe(missing)), config.UpstreamAuth{}
 		}
 		u.HealthCheck = nil
 		disarmed = append(disarmed, u)

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"io"
 	"net/http"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -146,5 +147,6 @@ func (r *responder) finish(status int, reply *wire.Message) int {
 	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(transferTime(len(body.B))))
 	r.w.WriteHeader(status)
 	r.w.Write(body.B)
+	runtime.Gosched() // net/http writes on return; under load, replies then go out back to back, which wakes their readers less
 	return status
 }

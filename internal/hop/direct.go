@@ -2,6 +2,7 @@ package hop
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -23,7 +25,10 @@ import (
 // an idle connection. A call that meets that close could not be sent again.
 const maxIdleTime = 4 * time.Second
 
-var errHeaderTooLarge = errors.New("the response's header is too large")
+var (
+	errHeaderTooLarge = errors.New("the response's header is too large")
+	errStale          = errors.New("the idle connection was closed by the server")
+)
 
 // direct sends plain HTTP/1.1 on the caller's own goroutine. net/http's
 // transport hands each request between three, which costs a third of a call.
@@ -41,7 +46,7 @@ type conn struct {
 	net.Conn
 	pool      *direct
 	in        *bufio.Reader
-	quiet     func() bool // reports that the peer has neither closed nor written
+	socket    socket
 	interrupt func()
 	allowance int // bytes left for the header; negative in a body
 	idleSince time.Time
@@ -63,13 +68,32 @@ func (d *direct) send(ctx context.Context, req *Request) (*Response, error) {
 		return nil, err
 	}
 	defer out.Release()
-	c, err := d.get(ctx)
+	// Under load, this lets the writes of many requests go out back to back. The
+	// upstream then stays awake for them, and waking it is half the cost of a write.
+	runtime.Gosched()
+	for c := d.pop(); c != nil; c = d.pop() {
+		if resp, err := c.exchange(ctx, out.B, true); !errors.Is(err, errStale) {
+			return resp, err
+		}
+	}
+	raw, err := d.dial(ctx, "tcp", d.address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
+	c := &conn{Conn: raw, pool: d, interrupt: func() { raw.Close() }}
+	c.socket.init(raw)
+	c.in = bufio.NewReaderSize(c, 2<<10) // every idle stream holds one; large reads bypass it
+	return c.exchange(ctx, out.B, false)
+}
+
+func (c *conn) exchange(ctx context.Context, request []byte, reused bool) (*Response, error) {
 	c.unlink = context.AfterFunc(ctx, c.interrupt)
 	// A server may refuse a request before it has all of it, so a failed write can still have an answer.
-	_, writeErr := c.Write(out.B)
+	writeErr := c.socket.send(request, reused)
+	if errors.Is(writeErr, errStale) {
+		c.Abort()
+		return nil, cmp.Or(ctx.Err(), writeErr)
+	}
 	resp, err := c.readResponse()
 	if err != nil {
 		c.Abort()
@@ -150,22 +174,6 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (d *direct) get(ctx context.Context) (*conn, error) {
-	for c := d.pop(); c != nil; c = d.pop() {
-		if c.in.Buffered() == 0 && c.quiet() {
-			return c, nil
-		}
-		c.Close()
-	}
-	raw, err := d.dial(ctx, "tcp", d.address)
-	if err != nil {
-		return nil, err
-	}
-	c := &conn{Conn: raw, pool: d, quiet: peeker(raw), interrupt: func() { raw.Close() }}
-	c.in = bufio.NewReaderSize(c, 2<<10) // every idle stream holds one; large reads bypass it
-	return c, nil
-}
-
 func (d *direct) pop() *conn {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -182,7 +190,7 @@ func (d *direct) put(c *conn) {
 	c.idleSince, c.body, c.unlink = time.Now(), nil, nil
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed || len(d.idle) == maxIdleConns {
+	if d.closed || len(d.idle) == maxIdleConns || c.in.Buffered() > 0 {
 		c.Close()
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/foldmcp/fold/internal/audit"
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/hook"
 	"github.com/foldmcp/fold/internal/policy"
@@ -27,7 +28,9 @@ func (rt *Router) authorize(c *call) error {
 		}
 	}
 	// A task's arguments were judged when it began.
-	if decision.Conditional && c.task == nil {
+	if decision.Conditional && c.checks != nil {
+		decision, *c.checks = c.grant.ExplainCall(c.member.ID, c.use.method, c.use.name, rt.input(c))
+	} else if decision.Conditional && c.task == nil {
 		decision = c.grant.DecideCall(c.member.ID, c.use.method, c.use.name, rt.input(c))
 	}
 	if c.event.RuleID = decision.RuleID; !decision.Allowed {
@@ -51,18 +54,27 @@ func (rt *Router) withheld(c *call) (reason string, err error) {
 	if reason = m.shape.Withholds(m.namespace, c.use.name); reason == "" && m.shape.Public(m.namespace, c.use.name) != c.event.Name {
 		reason = catalog.ReasonRenamed
 	}
-	if reason != "" || !m.shape.Locked() {
+	if reason != "" || !m.shape.Closed() {
 		return reason, nil
 	}
-	tools, err := rt.tools(c)
-	if err != nil {
-		return "", err // a definition that cannot be read cannot be approved
+	tools, err := rt.tools(c, (*catalog.Shelf).Get)
+	if err == nil && tools.Withholds(c.use.name, m.shape) != "" { // it may be newer than the list
+		tools, err = rt.tools(c, (*catalog.Shelf).Refresh)
 	}
-	return tools.Withholds(c.use.name), nil
+	if err != nil {
+		return "", err // what cannot be read cannot be approved
+	}
+	return tools.Withholds(c.use.name, m.shape), nil
 }
 
-func (rt *Router) tools(c *call) (*catalog.List, error) {
-	return c.client.shelf(c.member, catalog.Tools).Get(catalog.Tools, c.caller).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration())
+// A reader is one of a shelf's ways to get a list.
+type reader func(*catalog.Shelf, catalog.Kind, *authn.Principal) *catalog.Fill
+
+// tools returns the tools of the call's upstream.
+func (rt *Router) tools(c *call, read reader) (tools *catalog.List, err error) {
+	fill := read(c.client.shelf(c.member, catalog.Tools), catalog.Tools, c.caller)
+	tools, c.unread = fill.Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration())
+	return tools, c.unread
 }
 
 var errUnlisted = wire.InvalidParams("unknown_tool", "the upstream does not list the tool")
@@ -74,7 +86,7 @@ func (rt *Router) input(c *call) policy.Input {
 	}
 	if c.event.Method == wire.CallTool {
 		in.Annotations = func() ([]byte, error) {
-			tools, err := rt.tools(c)
+			tools, err := rt.tools(c, (*catalog.Shelf).Get)
 			if tool := tools.Item(c.use.name); tool != nil {
 				return wire.ParseNode(tool.JSON).Open("annotations").Bytes(), nil
 			}
@@ -110,6 +122,9 @@ func (c *call) consult(result *wire.Node) error {
 	}
 	verdict := h.Ask(c.x.Context(), q)
 	if verdict.Allowed {
+		if verdict.Cause != nil { // onError let it through, which should not go unnoticed
+			c.event.Reason = "hook_unavailable"
+		}
 		return nil
 	}
 	c.event.RuleID = ""

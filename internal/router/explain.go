@@ -11,17 +11,31 @@ import (
 
 	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/pinning"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 const nearestRules = 3
 
+var withholdings = map[string]string{
+	ReasonOutsideView:       "the view leaves it out",
+	catalog.ReasonExcluded:  "the upstream's tools.include or tools.exclude leaves it out",
+	catalog.ReasonRenamed:   "the upstream's tools.rename has given it another name, or its name to another tool",
+	catalog.ReasonUnlisted:  "the upstream's tools are shaped, and it lists none of this name",
+	pinning.ReasonNotLocked: "the lock file does not have it",
+	pinning.ReasonChanged:   "its definition differs from the lock file's",
+}
+
 // A Question asks what the gateway would do with one request.
 type Question struct {
 	Persona
-	Method string `json:"method"` // empty reads a name that looks like a URI, and calls any other
-	Name   string `json:"name"`   // as a client writes it
+	Method    string `json:"method"`    // empty reads a name that looks like a URI, and calls any other
+	Name      string `json:"name"`      // as a client writes it
+	View      string `json:"view"`      // empty is the whole federation
+	Arguments string `json:"arguments"` // a JSON object, for rules that have a condition; may be empty
 }
 
 // An Explanation is what the pipeline makes of a request, short of charging and relaying it.
@@ -39,7 +53,9 @@ type Explanation struct {
 	Upstream  string   `json:"upstream,omitzero"`
 	BareName  string   `json:"bareName,omitzero"` // as policy and the upstream see it
 	// Nearest holds, for a denial by policy, the rules that came closest.
-	Nearest []policy.Near `json:"nearest,omitzero"`
+	Nearest    []policy.Near      `json:"nearest,omitzero"`
+	Conditions []policy.Check     `json:"conditions,omitzero"`
+	Hook       []config.HookPhase `json:"hook,omitzero"` // the phases in which it could still deny
 }
 
 // Explain takes a question through the stages that can deny a request. It spends and
@@ -53,12 +69,17 @@ func (rt *Router) Explain(ctx context.Context, q Question) (*Explanation, error)
 		return nil, fmt.Errorf("the method must be %s, %s or %s", wire.CallTool, wire.GetPrompt, wire.ReadResource)
 	} else if q.Name == "" {
 		return nil, errors.New("a name is required")
+	} else if q.Arguments != "" && !wire.ParseNode([]byte(q.Arguments)).IsObject() {
+		return nil, errors.New(`the arguments (--args) must be a JSON object, such as '{"amount":250}'`)
 	}
-	c := &call{held: true, event: audit.Event{Method: e.Method, Name: q.Name}}
+	c := &call{held: true, event: audit.Event{Method: e.Method, Name: q.Name}, checks: &e.Conditions}
 	c.snap = rt.acquire()
 	defer c.release()
 
-	var err error
+	err := c.enterView(q.View)
+	if err != nil {
+		return nil, err
+	}
 	c.who, err = rt.Identify(ctx, q.Persona)
 	if refusal, ok := errors.AsType[*authn.Error](err); ok && refusal.Status == http.StatusUnauthorized {
 		e.Reason, e.Summary = refusal.Reason, refusal.Message
@@ -67,20 +88,26 @@ func (rt *Router) Explain(ctx context.Context, q Question) (*Explanation, error)
 		return nil, err
 	}
 	if err = c.resolveTenant(); err == nil {
-		err = rt.rehearse(ctx, c)
+		err = rt.rehearse(ctx, c, q.Arguments)
+	}
+	if err != nil && c.unread != nil {
+		return nil, fmt.Errorf("the answer depends on the tool's definition or annotations, which cannot be read: %w", c.unread)
 	}
 	e.conclude(c, err)
 	return e, nil
 }
 
 // rehearse routes and authorizes a call that no client sent.
-func (rt *Router) rehearse(ctx context.Context, c *call) error {
+func (rt *Router) rehearse(ctx context.Context, c *call, arguments string) error {
 	c.x.Init(nil, new(http.Request).WithContext(ctx))
 	key := "name"
 	if c.event.Method == wire.ReadResource {
 		key, c.use.template = "uri", strings.Contains(c.event.Name, "{")
 	}
 	c.x.Message = wire.NewRequest(wire.Int(1), c.event.Method, wire.Object().SetText(key, c.event.Name).Bytes())
+	if c.caller = c.who; arguments != "" {
+		c.x.Message.Params().Set("arguments", []byte(arguments))
+	}
 	c.client = rt.visitor(&c.viewer)
 	defer c.client.Close(true)
 	if err := rt.route(c); err != nil {
@@ -100,7 +127,9 @@ func (e *Explanation) conclude(c *call, err error) {
 		e.Upstream, e.BareName = c.member.ID, c.use.name
 	}
 	if e.RuleID = c.event.RuleID; err == nil {
-		e.Decision = audit.Allow
+		if e.Decision = audit.Allow; c.snap.cfg.Hook != nil {
+			e.Hook = c.snap.cfg.Hook.Phases
+		}
 	} else {
 		e.Reason = wire.AsError(err).Reason
 	}
@@ -109,6 +138,8 @@ func (e *Explanation) conclude(c *call, err error) {
 		e.Summary = fmt.Sprintf("rule %q allows it", e.RuleID)
 	case err == nil && c.snap.cfg.Policy == nil:
 		e.Summary = "there is no policy section, so everything is allowed"
+	case err == nil && e.Conditions != nil:
+		e.Summary = "no deny applies, and the default decision is allow"
 	case err == nil:
 		e.Summary = "no rule matches, and the default decision is allow"
 	case e.Reason == ReasonTenantSubset:
@@ -117,6 +148,14 @@ func (e *Explanation) conclude(c *call, err error) {
 		e.Summary, e.Nearest = "no rule is for this caller", c.nearest()
 	case e.Reason == policy.NoRuleForName:
 		e.Summary, e.Nearest = "none of this caller's rules allows it", c.nearest()
+	case e.Reason == policy.DeniedByRule:
+		e.Summary = fmt.Sprintf("rule %q denies it", e.RuleID)
+	case e.Reason == policy.ConditionNotMet:
+		e.Summary = fmt.Sprintf("the condition of rule %q is not met", e.RuleID)
+	case e.Reason == policy.ConditionFailed, e.Reason == policy.AmbiguousArguments:
+		e.Summary = fmt.Sprintf("the condition of rule %q cannot be evaluated", e.RuleID)
+	case withholdings[e.Reason] != "":
+		e.Summary = withholdings[e.Reason]
 	default:
 		e.Summary = err.Error()
 	}

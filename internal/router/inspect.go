@@ -87,8 +87,10 @@ func (rt *Router) Overview(ctx context.Context) Overview {
 	return o
 }
 
-// lends reports whether the viewer has a token, and one that the pipeline would let an upstream have.
-func (v *viewer) lends(m *member) bool { return v.who != nil && v.who.Token != "" && v.sees(m.ID) }
+// lends reports whether the viewer has what an upstream needs to know of a caller, and the pipeline would let it have that.
+func (v *viewer) lends(m *member) bool {
+	return v.sees(m.ID) && (!m.cfg.Auth.PerCaller() || v.who != nil && v.who.Token != "")
+}
 
 // visitor returns a client that has no session, and of which the fleet hears nothing. It must be closed.
 func (rt *Router) visitor(v *viewer) *client {

@@ -67,6 +67,9 @@ func (p *Persona) issuer(auth config.Auth) (config.Issuer, error) {
 	if ema := auth.EMA; ema != nil && !slices.ContainsFunc(trusted, func(i config.Issuer) bool { return i.Issuer == ema.IdPIssuer }) {
 		trusted = slices.Concat(trusted, []config.Issuer{{Issuer: ema.IdPIssuer}})
 	}
+	if len(auth.APIKeys) > 0 && (p.Issuer != "" || len(trusted) == 0) {
+		trusted = slices.Concat(trusted, []config.Issuer{{Issuer: authn.APIKeyIssuer}})
+	}
 	var names []string
 	for _, i := range trusted {
 		if names = append(names, i.Issuer); i.Issuer == p.Issuer || p.Issuer == "" && len(trusted) == 1 {

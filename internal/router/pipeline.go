@@ -10,6 +10,7 @@ import (
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/quota"
 	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/internal/wire"
@@ -26,6 +27,10 @@ type call struct {
 	caller    *authn.Principal // who, with the headers that upstreams are to be given
 	unwrapped bool             // it came as call_tool
 	params    []byte           // for the hook
+
+	// For Explain.
+	checks *[]policy.Check
+	unread error // why the tool list was not there
 
 	// Set by route.
 	member *member

@@ -30,7 +30,7 @@ func (rt *Router) precheck(c *call) error {
 	if check(c.client.shelf(c.member, catalog.Tools).Last(catalog.Tools)) == nil {
 		return nil
 	}
-	list, _ := rt.tools(c) // the schema may have been stale
+	list, _ := rt.tools(c, (*catalog.Shelf).Get) // the schema may have been stale
 	return check(list)
 }
 
@@ -131,12 +131,12 @@ func callOutcome(reply *wire.Message, err error) string {
 
 // params returns the arguments that the called tool mirrors in headers.
 func (rt *Router) params(c *call, fresh bool) []wire.Param {
-	shelf, read := c.client.shelf(c.member, catalog.Tools), (*catalog.Shelf).Recent
+	read := (*catalog.Shelf).Recent
 	if fresh {
 		read = (*catalog.Shelf).Refresh
 	}
-	_, _ = read(shelf, catalog.Tools, c.caller).Wait(c.x.Context(), rt.opts.Routing.ListTimeoutMs.Duration()) // without it the upstream is the judge
-	if tool := shelf.Last(catalog.Tools).Item(c.use.name); tool != nil {
+	tools, _ := rt.tools(c, read) // without it the upstream is the judge
+	if tool := tools.Item(c.use.name); tool != nil {
 		return tool.Params
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/foldmcp/fold/internal/audit"
-	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/wire"
@@ -80,8 +78,6 @@ func (rt *Router) routeURI(c *call, holder *wire.Node) (err error) {
 	var uri string
 	if c.member, uri, err = rt.locate(c, c.event.Name, c.use.template); err == nil {
 		c.setURI(holder, uri)
-	} else if wire.AsError(err).Code == wire.CodeDenied {
-		c.event.Decision = audit.Deny
 	}
 	return err
 }
@@ -109,12 +105,13 @@ func (rt *Router) locate(c *call, public string, template bool) (*member, string
 	for _, m := range c.snap.members {
 		if decision := c.decide(m.ID, use{wire.ReadResource, public, template}); decision.Allowed {
 			permitted = append(permitted, m)
-		} else if decision.Reason != ReasonTenantSubset {
+		} else if decision.Reason != ReasonTenantSubset && denial.RuleID == "" {
 			denial = decision
 		}
 	}
 	if len(permitted) == 0 && len(c.snap.members) > 0 {
-		return nil, "", &wire.Error{Code: wire.CodeDenied, Reason: denial.Reason, Message: fmt.Sprintf("policy denies reading %.200q", public)}
+		c.event.RuleID = denial.RuleID
+		return nil, "", c.deny(denial.Reason, fmt.Sprintf("policy denies reading %.200q", public))
 	}
 	if len(permitted) == 1 {
 		return permitted[0], public, nil
@@ -132,7 +129,7 @@ func (rt *Router) locate(c *call, public string, template bool) (*member, string
 	return nil, "", unroutable(public, permitted, owners, known)
 }
 
-func (rt *Router) holders(c *call, members []*member, read func(*catalog.Shelf, catalog.Kind, *authn.Principal) *catalog.Fill) []catalog.Holder {
+func (rt *Router) holders(c *call, members []*member, read reader) []catalog.Holder {
 	type reading struct {
 		shelf *catalog.Shelf
 		fills [2]*catalog.Fill

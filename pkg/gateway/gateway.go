@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,6 +27,7 @@ import (
 	"github.com/foldmcp/fold/internal/state/redis"
 	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/pkg/config"
+	_ "github.com/foldmcp/fold/pkg/config/conditions" // so that validation compiles each rule's condition
 )
 
 // Options are a gateway's surroundings. The zero value is usable.
@@ -140,7 +140,7 @@ func (g *Gateway) prepare(cfg *config.Config) (*config.Config, error) {
 		return nil, err
 	}
 	if missing := cfg.MissingSecrets(g.opts.LookupEnv); len(missing) > 0 {
-		return nil, fmt.Errorf("the configuration names secrets that are not set: %s", strings.Join(missing, ", "))
+		return nil, fmt.Errorf("the configuration names secrets that are not set: %s", secret.Describe(missing))
 	}
 	if g.opts.Exposed && cfg.Auth.Mode == "" && cfg.HoldsCredentials() {
 		return nil, errors.New(`off loopback, anyone could use the upstreams' credentials: set auth.mode to "required" or, if that is meant, to "disabled"`)
