@@ -8,7 +8,7 @@ TOOLS := $(CURDIR)/.tools
 WITH_TOOLS = FOLD_TOOLS="$(TOOLS)" PATH="$(TOOLS)/env/bin:$(TOOLS)/node_modules/.bin:$(TOOLS)/bin:$$PATH"
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race) $(if $(value RUN),-run '$(value RUN)')
 
-.PHONY: build test test-real lint tools images chart-schema release-check search-quality
+.PHONY: build test test-real lint tools images chart-schema release-check search-quality bench
 
 build:
 	go build -o bin/ ./cmd/...
@@ -20,6 +20,10 @@ test:
 
 test-real: tools
 	$(WITH_TOOLS) go test -tags real -count=1 -timeout 20m $(TEST_FLAGS) ./e2e/...
+
+# Needs only Go, on Linux. RUN picks rows, UPDATE=1 writes them into docs/performance.md, and PROFILES=DIR saves CPU profiles.
+bench:
+	go -C e2e/bench test -timeout 30m -run Measure -rows '$(or $(value RUN),.)' $(if $(filter 1,$(UPDATE)),-update) $(if $(PROFILES),-profiles '$(abspath $(PROFILES))')
 
 lint: tools
 	$(WITH_TOOLS) golangci-lint run ./... ./e2e/...
