@@ -8,7 +8,7 @@ TOOLS := $(CURDIR)/.tools
 WITH_TOOLS = FOLD_TOOLS="$(TOOLS)" PATH="$(TOOLS)/env/bin:$(TOOLS)/node_modules/.bin:$(TOOLS)/bin:$$PATH"
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race) $(if $(value RUN),-run '$(value RUN)')
 
-.PHONY: build test test-real lint tools images chart-schema release-check search-quality bench
+.PHONY: build test test-real soak fuzz lint tools images chart-schema release-check search-quality bench
 
 build:
 	go build -o bin/ ./cmd/...
@@ -24,6 +24,22 @@ test-real: tools
 # Needs only Go, on Linux. RUN picks rows, UPDATE=1 writes them into docs/performance.md, and PROFILES=DIR saves CPU profiles.
 bench:
 	go -C e2e/bench test -timeout 30m -run Measure -rows '$(or $(value RUN),.)' $(if $(filter 1,$(UPDATE)),-update) $(if $(PROFILES),-profiles '$(abspath $(PROFILES))')
+
+# Ten minutes of faults in a fleet on loopback, and then the limits at full size.
+SOAKTIME ?= 10m
+SEED ?= 1
+soak: tools
+	$(WITH_TOOLS) go test -tags real -count=1 -timeout 2h -v $(TEST_FLAGS) ./e2e/soak -duration $(SOAKTIME) -seed $(SEED)
+	go test -tags heavy -count=1 -timeout 10m -v $(TEST_FLAGS) ./e2e/limits
+
+# Runs each fuzz target in turn. Go saves an input that fails under testdata/, where it becomes a test.
+FUZZTIME ?= 10s
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' internal pkg | { \
+		while IFS=': ' read -r file _ target; do \
+			echo "$$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || failed=1; \
+		done; [ -z "$$failed" ]; }
 
 lint: tools
 	$(WITH_TOOLS) golangci-lint run ./... ./e2e/...
