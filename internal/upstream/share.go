@@ -92,7 +92,10 @@ func (u *Upstream) Hear(v Verdict) {
 		r.note(nil)
 		r.breaker.Succeed()
 	case v.Until.IsZero():
-		r.breaker.Fail(s.breaker)
+		// Failures that cross on their way open the breaker only as they are heard.
+		if r.breaker.Fail(s.breaker); r.breaker.Wait() > 0 {
+			u.report(r, true)
+		}
 	default:
 		r.breaker.Trip(min(time.Until(v.Until), s.breaker.Rest))
 	}
