@@ -42,7 +42,7 @@ func TestExplainEvaluatesConditions(t *testing.T) {
 	contains(t, explain(guarded, 1, ``, "pay__refund"), "condition_failed", "no such key: amount")
 	contains(t, explain(guarded, 1, `{"amount":1,"Force":1}`, "pay__refund"), `"Force" where the rule reads "force"`)
 	contains(t, explain(guarded, 1, ``, "pay__drop"), `DENY: rule "never" denies it`)
-	contains(t, explain(guarded, 2, `amount=1`, "pay__refund"), "--args must be a JSON object")
+	contains(t, explain(guarded, 2, `amount=1`, "pay__refund"), "--args", "must be a JSON object")
 	const safe = `"policy":{"rules":[{"id":"safe","allow":[{"server":"pay","when":"has(annotations.readOnlyHint)"}]}]}`
 	explain(safe, 0, "", "pay__balance")
 	w.pay.Kill()

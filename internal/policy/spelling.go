@@ -15,7 +15,7 @@ import (
 // An allow is safe if it matches too little, and a deny if it matches too much. So a deny
 // also compares names in a plain form, which joins those that some server takes for the same.
 
-var expression = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{[^{}]*\}`) })
+var templateExpression = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{[^{}]*\}`) })
 
 // spellings returns a query for each way in which an upstream could read name.
 func spellings(q query, name string) []query {
@@ -58,7 +58,7 @@ func plainName(name string) string {
 
 // plainPattern gives a pattern the plain form of URIs. A template in it stands for all that it expands to.
 func plainPattern(pattern string) string {
-	plain := plainURI(decode(expression().ReplaceAllLiteralString(pattern, "*")))
+	plain := plainURI(decode(templateExpression().ReplaceAllLiteralString(pattern, "*")))
 	if trimmed := trimEnd(plain); !strings.HasSuffix(trimmed, "*") {
 		return trimmed
 	}
