@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [real]
+  build-tags: [real, release, heavy]
   tests: true
   allow-parallel-runners: true
 

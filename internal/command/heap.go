@@ -7,13 +7,16 @@ import (
 	"runtime/metrics"
 )
 
-// heapFloor is how large the heap may grow before it is collected. A relay
-// keeps little and drops much, so by default it would be collected every few
-// hundred calls, each time scanning the stack of every connection.
-const heapFloor = 32 << 20
+// A relay keeps little and drops much. By default a small one would be collected
+// every few hundred calls, and one with many idle clients would hold as much
+// garbage as it has state.
+const (
+	leastGarbage = 20 << 20
+	leastPercent = 50
+)
 
-// tuneCollector keeps the collector's goal at heapFloor, or at its default of
-// twice the live heap if that is more. It leaves an operator's own settings alone.
+// tuneCollector collects when garbage reaches leastGarbage or, if that is more,
+// leastPercent of the live heap. It leaves an operator's own GOGC alone.
 func tuneCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -24,7 +27,7 @@ func tuneCollector() {
 		metrics.Read(samples)
 		// The runtime scales its own floor of 4 MiB by the same percentage.
 		live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), 4<<20)
-		debug.SetGCPercent(max(100, int(100*heapFloor/live)-100))
+		debug.SetGCPercent(max(leastPercent, int(100*leastGarbage/live)))
 		runtime.AddCleanup(new([64]byte), tune, struct{}{}) // so it runs again after the next collection
 	}
 	tune(struct{}{})

@@ -33,7 +33,11 @@ type room struct {
 
 var rooms = sync.Pool{New: func() any { return new(room) }}
 
-var jsonrpcVersion = []byte(`"2.0"`)
+var (
+	jsonrpcVersion = []byte(`"2.0"`)
+
+	nameVersion, nameID, nameResult, nameError = []byte("jsonrpc"), []byte("id"), []byte("result"), []byte("error")
+)
 
 // NewRequest returns a request or, with no id, a notification. Params may be nil.
 func NewRequest(id []byte, method string, params []byte) *Message {
@@ -50,7 +54,7 @@ func NewRequest(id []byte, method string, params []byte) *Message {
 }
 
 // NewResult returns a successful response.
-func NewResult(id, result []byte) *Message { return newResponse(id, "result", result) }
+func NewResult(id, result []byte) *Message { return newResponse(id, nameResult, result) }
 
 // NewResultIn is NewResult for a result in a buffer, which the message then owns.
 func NewResultIn(id []byte, result *Buffer) *Message {
@@ -59,13 +63,11 @@ func NewResultIn(id []byte, result *Buffer) *Message {
 	return m
 }
 
-func newResponse(id []byte, outcome string, value []byte) *Message {
+func newResponse(id, outcome, value []byte) *Message {
 	if id == nil {
 		id = []byte("null")
 	}
-	m := &Message{root: Node{members: make([]member, 0, 3)}}
-	m.root.Set("jsonrpc", jsonrpcVersion).Set("id", id).Set(outcome, value)
-	return m
+	return &Message{root: Node{members: []member{{name: nameVersion, value: jsonrpcVersion}, {name: nameID, value: id}, {name: outcome, value: value}}}}
 }
 
 // Parse reads one message. Its error is an [*Error]; beside one, it returns
