@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [real, release, heavy]
+  build-tags: [real, release, heavy, quality]
   tests: true
   allow-parallel-runners: true
 
