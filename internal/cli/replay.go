@@ -66,7 +66,7 @@ func replay(ctx context.Context, h Host, flags *gatewayFlags, files []string) (*
 	}
 	if isTerminal(h.Stderr) {
 		r.progress = h.Stderr
-		defer fmt.Fprintf(h.Stderr, "\r%40s\r", "") //nolint:errcheck // it only wipes the progress
+		defer fmt.Fprintf(h.Stderr, "\r%40s\r", "")
 	}
 	for _, file := range files {
 		if err := r.readFile(ctx, file, h.Stdin); err != nil {

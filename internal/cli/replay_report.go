@@ -9,9 +9,9 @@ import (
 
 const (
 	maxReportBytes = 8 << 20 // past it, events are counted but no longer listed
-	rowBytes       = 250      // beside its text
-	shownRows      = 20       // of a group, without --json
-	shownLines     = 20       // of the unreadable ones
+	rowBytes       = 250     // beside its text
+	shownRows      = 20      // of a group, without --json
+	shownLines     = 20      // of the unreadable ones
 )
 
 type location struct {
@@ -189,7 +189,7 @@ func writeReplay(r *replayReport, p *page) {
 	if bad := r.Unreadable; bad.Lines > 0 {
 		p.heading("Unreadable, %s:", count(bad.Lines, "line"))
 		for _, line := range bad.First {
-			p.row("  "+line.location.String(), line.Cause)
+			p.row("  "+line.String(), line.Cause)
 		}
 		if more := bad.Lines - len(bad.First); more > 0 {
 			p.line("  and %d more", more)
