@@ -41,7 +41,8 @@ func (l *Link) Call(c *Call) (reply *wire.Message, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Reset = l.reset.Load() && l.reset.Swap(false) || c.Reset; c.Reset && reply.Result() != nil {
+	c.Reset = l.reset.Load() && l.reset.Swap(false) || c.Reset
+	if c.Reset && reply.Result() != nil {
 		reply.Result().Ensure("_meta").Set(wire.MetaSessionReset, wire.True)
 	}
 	return reply, nil

@@ -196,8 +196,10 @@ func newConnection(s *upstream.Session) *connection {
 
 func (l *Link) open(o *opening, background bool) {
 	s, joined, err := l.dial(background)
-	if o.err = err; err == nil {
-		if o.conn = newConnection(s); !joined || l.opts.Session == nil {
+	o.err = err
+	if err == nil {
+		o.conn = newConnection(s)
+		if !joined || l.opts.Session == nil {
 			l.restore(o.conn)
 		}
 		if l.install(o.conn) {
@@ -279,7 +281,8 @@ func (l *Link) attempt(ctx context.Context, background bool, exchange func(*conn
 		if reply, err = exchange(conn); !upstream.IsSessionLost(err) {
 			return reply, resent, err
 		}
-		if l.drop(conn); resent || !l.reconnects() {
+		l.drop(conn)
+		if resent || !l.reconnects() {
 			return nil, resent, err
 		}
 		resent = true

@@ -54,7 +54,8 @@ func (l *Link) loop(conn *connection, c *Call) (*wire.Message, error) {
 			return refusal, err
 		}
 		params := m.EnsureParams()
-		if params.Delete("inputResponses", "requestState"); answers.Len() > 0 {
+		params.Delete("inputResponses", "requestState")
+		if answers.Len() > 0 {
 			params.Set("inputResponses", answers.Bytes())
 		}
 		if state := result.Get("requestState"); state != nil {

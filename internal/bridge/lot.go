@@ -95,7 +95,8 @@ func (lot *Lot) take(state string, check func(*space) bool) *space {
 	}
 	delete(lot.spaces, state)
 	caller := callerOf(s.client)
-	if lot.perCaller[caller]--; lot.perCaller[caller] == 0 {
+	lot.perCaller[caller]--
+	if lot.perCaller[caller] == 0 {
 		delete(lot.perCaller, caller)
 	}
 	s.expiry.Stop()
@@ -126,7 +127,8 @@ func (lot *Lot) busy(up *upstream.Upstream) bool {
 func (lot *Lot) leave(p *parkable) {
 	lot.mu.Lock()
 	defer lot.mu.Unlock()
-	if lot.calls[p]--; lot.calls[p] == 0 {
+	lot.calls[p]--
+	if lot.calls[p] == 0 {
 		delete(lot.calls, p)
 	}
 }

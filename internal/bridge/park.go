@@ -77,7 +77,8 @@ type inputRequest struct {
 func (p *parkable) attach(x *endpoint.Exchange) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.x = x; x != nil {
+	p.x = x
+	if x != nil {
 		p.token = x.Message.Meta().Get("progressToken")
 	}
 }
@@ -188,7 +189,8 @@ func (p *parkable) outcome(x *endpoint.Exchange) (*wire.Message, error) {
 		return nil, p.err
 	}
 	reply := p.reply
-	if reply.SetID(x.ID()); p.missing != 0 && reply.Failure() != nil && wire.MayAskForInput(p.method) {
+	reply.SetID(x.ID())
+	if p.missing != 0 && reply.Failure() != nil && wire.MayAskForInput(p.method) {
 		return nil, wire.MissingCapability(p.missing)
 	}
 	if reply.Code() == wire.CodeURLElicitation {

@@ -30,7 +30,8 @@ func keepTasks(capabilities *wire.Node, core, extension bool) {
 // stripEra removes from a request what only its own era understands.
 func stripEra(m *wire.Message) {
 	if meta := m.Meta(); meta.Len() > 0 {
-		if meta.Delete(wire.MetaVersion, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel); meta.Len() == 0 {
+		meta.Delete(wire.MetaVersion, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel)
+		if meta.Len() == 0 {
 			m.Params().Delete("_meta")
 		}
 	}
@@ -65,7 +66,8 @@ func toStatelessEra(method string, reply *wire.Message) {
 
 func completeResult(method string, result *wire.Node) {
 	// Nothing says how long a session's answer holds, or for whom else.
-	if result.Set("resultType", complete); cacheable(method) {
+	result.Set("resultType", complete)
+	if cacheable(method) {
 		result.Set("ttlMs", zero).Set("cacheScope", private)
 	}
 }
@@ -82,7 +84,8 @@ func toSessionEra(method string, reply *wire.Message) error {
 	if result.Has("resultType") && !result.Is("resultType", "complete") {
 		return wire.Unavailable(upstream.ReasonBadResponse, "the upstream's result is of a type that this client's revision of MCP does not have", nil)
 	}
-	if result.Delete("resultType"); cacheable(method) {
+	result.Delete("resultType")
+	if cacheable(method) {
 		result.Delete("ttlMs", "cacheScope")
 	}
 	switch method {

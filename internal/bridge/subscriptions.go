@@ -86,7 +86,8 @@ func (l *Link) release(holder string, match func(wire.Topic) bool) (orphans []wi
 	defer l.mu.Unlock()
 	for topic, holders := range l.topics {
 		if match(topic) {
-			if delete(holders, holder); len(holders) == 0 {
+			delete(holders, holder)
+			if len(holders) == 0 {
 				delete(l.topics, topic)
 				orphans = append(orphans, topic)
 			}

@@ -22,7 +22,8 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 		if err != nil {
 			return nil, err
 		}
-		if list.unsupported = reply == nil; reply == nil || params == nil && reply.Code() == wire.CodeMethodNotFound {
+		list.unsupported = reply == nil
+		if reply == nil || params == nil && reply.Code() == wire.CodeMethodNotFound {
 			return list, nil
 		}
 		result := reply.Result()
@@ -31,7 +32,8 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 		}
 		for _, entry := range result.Open(k.member).Children() {
 			original := entry.Bytes()
-			if size += len(original); originals != nil {
+			size += len(original)
+			if originals != nil {
 				*originals = append(*originals, original)
 			}
 			list.add(entry, s.opts.Namespace, f.shape)
@@ -44,7 +46,8 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 			list.TTL = time.Duration(ms) * time.Millisecond
 		}
 		cursor := result.Text("nextCursor")
-		if result.Delete(k.member, "nextCursor", "resultType", "ttlMs", "cacheScope"); params == nil && s.opts.Namespace.Name == "" {
+		result.Delete(k.member, "nextCursor", "resultType", "ttlMs", "cacheScope")
+		if params == nil && s.opts.Namespace.Name == "" {
 			list.extra = result.Bytes()
 		}
 		if cursor == "" || seen[cursor] {

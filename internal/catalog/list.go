@@ -74,7 +74,8 @@ func (l *List) add(entry *wire.Node, ns Namespace, shape *Shape) {
 	}
 	item := &Item{Name: name, Public: shape.Public(ns, name)}
 	if l.kind.hasURIs() {
-		if item.Public = name; AlwaysQualified(name) {
+		item.Public = name
+		if AlwaysQualified(name) {
 			item.Public = ns.Qualify(name)
 		}
 	}
@@ -176,7 +177,8 @@ func (l *List) View(class Class, allows func(name string) bool) *View {
 	for _, item := range l.Items {
 		if allows(item.Name) {
 			v.Items = append(v.Items, item)
-			if sum.Write(item.JSON); l.kind.hasURIs() {
+			sum.Write(item.JSON)
+			if l.kind.hasURIs() {
 				v.claims[l.kind.claim(item.Name)] = struct{}{}
 			}
 		}

@@ -109,7 +109,8 @@ func Page(req Request, parts []Part, finish func(rest *wire.Node)) (*wire.Buffer
 		}
 		out.B = append(out.B, piece...)
 	}
-	if out.B = append(out.B, ']'); rest.Len() > 0 {
+	out.B = append(out.B, ']')
+	if rest.Len() > 0 {
 		out.B = append(out.B, ',')
 	}
 	out.B = append(out.B, tail...)

@@ -170,7 +170,8 @@ func (s *Shelf) start(kind Kind, caller *authn.Principal, how reading) *Fill {
 func (s *Shelf) fill(kind Kind, f *Fill, how reading) {
 	ctx, cancel := context.WithTimeout(s.link.Context(), s.opts.Upstream.Config().Timeouts.TotalMs.Duration())
 	defer cancel()
-	if s.read(ctx, kind, f, how); f.err == nil && !s.own {
+	s.read(ctx, kind, f, how)
+	if f.err == nil && !s.own {
 		f.list.Private = true
 	}
 
@@ -209,7 +210,8 @@ func (s *Shelf) retry(kind Kind) {
 	sl := &s.slots[kind]
 	for backoff := new(upstream.Backoff); backoff.Wait(s.link.Context(), 0); {
 		sl.mu.Lock()
-		if sl.retrying = sl.owed; !sl.owed {
+		sl.retrying = sl.owed
+		if !sl.owed {
 			sl.mu.Unlock()
 			return
 		}

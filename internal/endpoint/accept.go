@@ -85,7 +85,8 @@ func (e *Endpoint) read(x *Exchange) error {
 }
 
 func (x *Exchange) take(m *wire.Message, err error) error {
-	if x.Message = m; m != nil && !m.IsResponse() {
+	x.Message = m
+	if m != nil && !m.IsResponse() {
 		x.id = m.ID()
 	}
 	return err

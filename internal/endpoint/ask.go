@@ -32,7 +32,8 @@ func (s *Session) Ask(request *wire.Message, via *Exchange, ask *Ask) bool {
 	// Upstreams choose the same ids, and so does one upstream after a restart.
 	id := wire.Quote(rand.Text())
 	ask.id, ask.token, ask.sent = []byte(string(request.ID())), wire.Key(request.Meta().Get("progressToken")), time.Now()
-	if ask.via = via; via != nil {
+	ask.via = via
+	if via != nil {
 		via.asked.Store(true)
 	}
 	s.mu.Lock()
@@ -65,7 +66,8 @@ func (s *Session) Withdraw(while context.Context, notice *wire.Message, via *Exc
 	if ask == nil {
 		return
 	}
-	if notice.Params().Set("requestId", []byte(id)); via == nil || !via.Send(notice) {
+	notice.Params().Set("requestId", []byte(id))
+	if via == nil || !via.Send(notice) {
 		s.Notify(notice)
 	}
 }

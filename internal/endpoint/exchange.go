@@ -103,7 +103,8 @@ func Failure(err error) *wire.Error {
 // answer, neither. It returns the HTTP status.
 func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
 	if x.Session != nil {
-		if x.Session.untrack(x); x.asked.Load() {
+		x.Session.untrack(x)
+		if x.asked.Load() {
 			x.Session.abandon(x, failure != nil)
 		}
 	}

@@ -50,7 +50,8 @@ func newID(owner string, c Client, now time.Time) string {
 	rand.Read(head.Nonce[:])
 	head.Owner = ownerTag(head.Nonce, owner)
 	id, _ := binary.Append(nil, binary.BigEndian, head) // idHead has a fixed size
-	if id = append(id, name...); len(c.Capabilities) <= maxDeclaredInID {
+	id = append(id, name...)
+	if len(c.Capabilities) <= maxDeclaredInID {
 		id = append(id, c.Capabilities...)
 	}
 	return idEncoding.EncodeToString(id)

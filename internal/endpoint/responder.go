@@ -125,7 +125,8 @@ func (r *responder) finish(status int, reply *wire.Message) int {
 		r.mu.Lock()
 	}
 	was := r.mode
-	if r.mode = finished; r.keepAlive != nil {
+	r.mode = finished
+	if r.keepAlive != nil {
 		r.keepAlive.Stop()
 	}
 	r.mu.Unlock()

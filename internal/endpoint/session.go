@@ -29,7 +29,8 @@ type Client struct {
 
 func newClient(version string, declared []byte, info *wire.Node) Client {
 	c := Client{Version: version, Stateless: version == wire.VersionStateless, Can: wire.CapabilitiesOf(declared)}
-	if c.Capabilities = c.Can.JSON(); len(declared) <= maxKept {
+	c.Capabilities = c.Can.JSON()
+	if len(declared) <= maxKept {
 		c.Capabilities = bytes.Clone(declared)
 	}
 	if text := info.Bytes(); info.IsObject() && len(text) <= maxKept {
@@ -148,7 +149,8 @@ func (s *Session) close(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.done)
-	if s.cause = cause; cause == nil {
+	s.cause = cause
+	if cause == nil {
 		s.cause = ErrSessionOver
 		return
 	}
@@ -166,7 +168,8 @@ func (s *Session) track(x *Exchange) {
 	x.ctx, x.Cancel = context.WithCancelCause(parent)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if x.slot, s.calls = len(s.calls), append(s.calls, x); s.cause != nil {
+	x.slot, s.calls = len(s.calls), append(s.calls, x)
+	if s.cause != nil {
 		x.Cancel(s.cause)
 	}
 }

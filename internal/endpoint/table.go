@@ -121,7 +121,8 @@ func (e *Endpoint) remove(s *Session, cause error, how ending, condition func(*S
 	}
 	delete(e.sessions, s.key)
 	delete(e.hashes, s.Hash)
-	if e.perOwner[s.Owner]--; e.perOwner[s.Owner] == 0 {
+	e.perOwner[s.Owner]--
+	if e.perOwner[s.Owner] == 0 {
 		delete(e.perOwner, s.Owner)
 	}
 	if how != leftHere && e.opts.Adopt && !s.Stateless {
@@ -129,7 +130,8 @@ func (e *Endpoint) remove(s *Session, cause error, how ending, condition func(*S
 	}
 	e.mu.Unlock()
 	s.close(cause)
-	if s.Attachment.Close(how == endedHere); how == endedHere {
+	s.Attachment.Close(how == endedHere)
+	if how == endedHere {
 		s.farewell()
 	}
 	return true

@@ -194,7 +194,8 @@ func (d *direct) put(c *conn) {
 		c.Close()
 		return
 	}
-	if d.idle = append(d.idle, c); d.reaper == nil {
+	d.idle = append(d.idle, c)
+	if d.reaper == nil {
 		d.reaper = time.AfterFunc(maxIdleTime, d.reap)
 	}
 }
@@ -209,7 +210,8 @@ func (d *direct) reap() {
 	if d.reaper != nil {
 		d.reaper.Stop()
 	}
-	if d.idle, d.reaper = slices.Delete(d.idle, 0, old), nil; len(d.idle) > 0 {
+	d.idle, d.reaper = slices.Delete(d.idle, 0, old), nil
+	if len(d.idle) > 0 {
 		d.reaper = time.AfterFunc(maxIdleTime-time.Since(d.idle[0].idleSince), d.reap)
 	}
 }

@@ -91,7 +91,8 @@ func (c *Client) Do(ctx context.Context, req Request) (*Response, error) {
 			return nil, err
 		}
 		// The other redirects would turn a POST into a GET.
-		if resp.URL = req.URL; resp.Status != http.StatusTemporaryRedirect && resp.Status != http.StatusPermanentRedirect {
+		resp.URL = req.URL
+		if resp.Status != http.StatusTemporaryRedirect && resp.Status != http.StatusPermanentRedirect {
 			return resp, nil
 		}
 		resp.Finish()

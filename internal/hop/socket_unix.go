@@ -30,7 +30,8 @@ func (s *socket) init(c net.Conn) {
 	// takes the place of the one that net.Conn would try before waiting.
 	s.step = func(fd uintptr) (done bool) {
 		request := s.request
-		if s.request = nil; request == nil {
+		s.request = nil
+		if request == nil {
 			return true
 		}
 		// The socket does not block. A byte that is read spoils the connection, as does its end.
@@ -47,7 +48,8 @@ func (s *socket) send(request []byte, reused bool) error {
 		_, err := s.conn.Write(request)
 		return err
 	}
-	if s.request, s.err = request, errStale; s.raw != nil {
+	s.request, s.err = request, errStale
+	if s.raw != nil {
 		_ = s.raw.Read(s.step) // the read that follows fails in the same way
 	}
 	s.request = nil

@@ -51,7 +51,8 @@ func (s standard) send(ctx context.Context, req *Request) (*Response, error) {
 	}
 	resp, err := s.transport.RoundTrip(out)
 	if err != nil {
-		if end.Abort(); !connected.Load() {
+		end.Abort()
+		if !connected.Load() {
 			err = fmt.Errorf("%w: %w", ErrNotSent, err)
 		}
 		return nil, err

@@ -89,7 +89,8 @@ func (s *snapshot) govern(old *snapshot, cfg *config.Config) (changed bool, err 
 	if cfg == old.cfg {
 		return false, nil
 	}
-	if s.lock = nil; cfg.Pinning != nil {
+	s.lock = nil
+	if cfg.Pinning != nil {
 		if s.lock, err = pinning.Load(cfg.Pinning.LockFile); err != nil {
 			return false, fmt.Errorf("pinning.lockFile: %w", err)
 		}
@@ -110,7 +111,8 @@ func (s *snapshot) govern(old *snapshot, cfg *config.Config) (changed bool, err 
 }
 
 func (s *snapshot) index(m *member) {
-	if s.byID[m.ID] = m; m.cfg.Namespace == "" {
+	s.byID[m.ID] = m
+	if m.cfg.Namespace == "" {
 		s.passthrough = m
 	} else {
 		s.byNamespace[m.cfg.Namespace] = m

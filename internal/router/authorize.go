@@ -33,7 +33,8 @@ func (rt *Router) authorize(c *call) error {
 	} else if decision.Conditional && c.task == nil {
 		decision = c.grant.DecideCall(c.member.ID, c.use.method, c.use.name, rt.input(c))
 	}
-	if c.event.RuleID = decision.RuleID; !decision.Allowed {
+	c.event.RuleID = decision.RuleID
+	if !decision.Allowed {
 		return c.deny(decision.Reason, fmt.Sprintf("policy denies %.100s of %.200q", c.event.Method, c.event.Name))
 	}
 	c.event.Decision = audit.Allow

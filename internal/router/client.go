@@ -84,7 +84,8 @@ func (c *client) link(src *source) *link {
 		opts.Peers = &bridge.Peers{Fleet: f, Session: c.session, Key: src.key + "/"}
 	}
 	l.Link = bridge.NewLink(src.Upstream, opts)
-	if l.Act(c.caller.Load()); c.closed {
+	l.Act(c.caller.Load())
+	if c.closed {
 		l.Close(true)
 		return l
 	}

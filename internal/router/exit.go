@@ -54,7 +54,8 @@ func (rt *Router) describe(c *call) {
 	}
 	if s := c.x.Session; s != nil {
 		// Stateless clients share a session, and each names itself anew.
-		if e.Session, e.Client = s.Hash, s.Name; s.Stateless && rt.opts.Audit != nil {
+		e.Session, e.Client = s.Hash, s.Name
+		if s.Stateless && rt.opts.Audit != nil {
 			e.Client = m.Meta().Open(wire.MetaClientInfo).Text("name")
 		}
 	}
@@ -86,7 +87,8 @@ func (rt *Router) exit(c *call, reply *wire.Message, err error) {
 		e.Upstream, e.Owner = c.member.ID, c.member.cfg.Owner
 	}
 	if failure != nil {
-		if e.ErrorCode, e.Reason = failure.Code, cmp.Or(e.Reason, failure.Reason); c.x.Stateless {
+		e.ErrorCode, e.Reason = failure.Code, cmp.Or(e.Reason, failure.Reason)
+		if c.x.Stateless {
 			e.ErrorCode = wire.StatelessCode(failure.Code)
 		}
 		rt.logFailure(c, failure)

@@ -105,7 +105,8 @@ func (rt *Router) rehearse(ctx context.Context, c *call, arguments string) error
 		key, c.use.template = "uri", strings.Contains(c.event.Name, "{")
 	}
 	c.x.Message = wire.NewRequest(wire.Int(1), c.event.Method, wire.Object().SetText(key, c.event.Name).Bytes())
-	if c.caller = c.who; arguments != "" {
+	c.caller = c.who
+	if arguments != "" {
 		c.x.Message.Params().Set("arguments", []byte(arguments))
 	}
 	c.client = rt.visitor(&c.viewer)
@@ -126,8 +127,10 @@ func (e *Explanation) conclude(c *call, err error) {
 	if c.member != nil {
 		e.Upstream, e.BareName = c.member.ID, c.use.name
 	}
-	if e.RuleID = c.event.RuleID; err == nil {
-		if e.Decision = audit.Allow; c.snap.cfg.Hook != nil {
+	e.RuleID = c.event.RuleID
+	if err == nil {
+		e.Decision = audit.Allow
+		if c.snap.cfg.Hook != nil {
 			e.Hook = c.snap.cfg.Hook.Phases
 		}
 	} else {

@@ -44,7 +44,8 @@ func (h *herald) post(src *source, changes ...string) {
 func (h *herald) run() {
 	h.mu.Lock()
 	pending := h.pending
-	if h.pending = nil; pending == nil {
+	h.pending = nil
+	if pending == nil {
 		h.timer = nil
 	}
 	h.mu.Unlock()
@@ -62,7 +63,8 @@ func (h *herald) run() {
 func (h *herald) stop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.done = true; h.timer != nil {
+	h.done = true
+	if h.timer != nil {
 		h.timer.Stop()
 	}
 }

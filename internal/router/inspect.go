@@ -98,7 +98,8 @@ func (rt *Router) visitor(v *viewer) *client {
 	for _, m := range v.snap.members {
 		if m.cfg.PerCaller() {
 			l := &link{Link: bridge.NewLink(m.Upstream, bridge.Options{}), client: c, source: m.source}
-			if c.links[m.source] = l; v.lends(m) {
+			c.links[m.source] = l
+			if v.lends(m) {
 				l.Act(v.who)
 			} else {
 				l.Close(true)
@@ -231,7 +232,8 @@ func (p *Probe) run(ctx context.Context, src *source, who *authn.Principal, s su
 	for _, kind := range s.kinds {
 		limited, cancel := context.WithDeadline(ctx, started.Add(s.patience))
 		p.Lists[kind], p.Err = shelf.Get(kind, who).Wait(limited, 2*s.patience)
-		if cancel(); kind == catalog.Tools {
+		cancel()
+		if kind == catalog.Tools {
 			p.Latency = time.Since(started)
 		}
 		if p.Err != nil {

@@ -22,7 +22,8 @@ func (rt *Router) list(c *call) (*wire.Message, error) {
 	}
 	request := catalog.Request{Kind: kind, Caller: c.owner, Cursor: cursor, Size: rt.opts.Routing.PageSize, Stateless: c.x.Stateless}
 	page, err := catalog.Page(request, all.parts, func(rest *wire.Node) {
-		if all.failed.note(rest); c.x.Stateless {
+		all.failed.note(rest)
+		if c.x.Stateless {
 			setCaching(rest, all.life, all.private)
 		}
 	})
@@ -101,7 +102,8 @@ type failures struct {
 }
 
 func (f *failures) add(id string, err error) {
-	if f.ids = append(f.ids, wire.Quote(id)); f.first == nil {
+	f.ids = append(f.ids, wire.Quote(id))
+	if f.first == nil {
 		f.first = err
 	}
 }

@@ -72,7 +72,8 @@ func (p *Persona) issuer(auth config.Auth) (config.Issuer, error) {
 	}
 	var names []string
 	for _, i := range trusted {
-		if names = append(names, i.Issuer); i.Issuer == p.Issuer || p.Issuer == "" && len(trusted) == 1 {
+		names = append(names, i.Issuer)
+		if i.Issuer == p.Issuer || p.Issuer == "" && len(trusted) == 1 {
 			return i, nil
 		}
 	}
@@ -95,7 +96,8 @@ func (p *Persona) claims() (map[string]jsontext.Value, error) {
 	}
 	claims := map[string]jsontext.Value{}
 	for name, all := range values {
-		if claims[name] = all[0]; len(all) > 1 {
+		claims[name] = all[0]
+		if len(all) > 1 {
 			claims[name] = wire.Array(all...).Bytes()
 		}
 	}

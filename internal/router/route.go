@@ -39,7 +39,8 @@ func (rt *Router) route(c *call) error {
 		}
 		return wire.InvalidParams("invalid_params", `params.ref.type must be "ref/prompt" or "ref/resource"`)
 	}
-	if c.member, c.use = c.snap.passthrough, (use{method: c.event.Method}); c.member == nil {
+	c.member, c.use = c.snap.passthrough, (use{method: c.event.Method})
+	if c.member == nil {
 		return wire.MethodNotFound(c.event.Method)
 	}
 	return nil
@@ -55,11 +56,13 @@ func (rt *Router) routeName(c *call, method string, holder *wire.Node) error {
 		holder.SetText("name", to.bare)
 		return nil
 	}
-	if c.member, c.use = c.snap.passthrough, (use{method: method, name: name}); c.member != nil {
+	c.member, c.use = c.snap.passthrough, (use{method: method, name: name})
+	if c.member != nil {
 		return nil
 	}
 	namespace, bare, ok := strings.Cut(name, rt.opts.Routing.NamespaceSeparator)
-	if c.member, c.use.name = c.snap.byNamespace[namespace], bare; !ok || c.member == nil {
+	c.member, c.use.name = c.snap.byNamespace[namespace], bare
+	if !ok || c.member == nil {
 		c.member = nil
 		return unknownNamespace(name)
 	}
@@ -83,7 +86,8 @@ func (rt *Router) routeURI(c *call, holder *wire.Node) (err error) {
 }
 
 func (c *call) setURI(holder *wire.Node, uri string) {
-	if c.public, c.use.method, c.use.name = c.event.Name, wire.ReadResource, uri; uri != c.public {
+	c.public, c.use.method, c.use.name = c.event.Name, wire.ReadResource, uri
+	if uri != c.public {
 		holder.SetText("uri", uri)
 	}
 }

@@ -81,7 +81,8 @@ func (rt *Router) search(c *call) (*wire.Message, error) {
 	found := wire.Object().Set("tools", wire.Array(tools...).Bytes()).Bytes()
 	text := wire.Object().SetText("type", "text").SetText("text", string(found))
 	result := wire.Object().Set("content", wire.Array(text.Bytes()).Bytes()).Set("structuredContent", found)
-	if all.failed.note(result); c.x.Stateless {
+	all.failed.note(result)
+	if c.x.Stateless {
 		result.SetText("resultType", "complete")
 	}
 	return c.x.Result(result.Bytes()), nil

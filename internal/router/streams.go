@@ -103,7 +103,8 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 func (rt *Router) locateTopic(c *call, public wire.Topic) (m *member, own wire.Topic, ok bool) {
 	var u use
 	var err error
-	if own.Task = public.Task; public.Task {
+	own.Task = public.Task
+	if public.Task {
 		var t *task
 		if t, m, err = rt.findTask(c, public.Name); err == nil {
 			own.Name, u = t.ID, t.use()

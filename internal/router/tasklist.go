@@ -59,7 +59,8 @@ func (rt *Router) listTasks(c *call) (*wire.Message, error) {
 			reports, err := c.readTasks(ctx, home, ids)
 			mu.Lock()
 			defer mu.Unlock()
-			if maps.Copy(found, reports); err != nil && !upstream.IsSessionLost(err) {
+			maps.Copy(found, reports)
+			if err != nil && !upstream.IsSessionLost(err) {
 				failed.add(home.member.ID, err)
 			}
 			return nil
@@ -82,7 +83,8 @@ func (rt *Router) listTasks(c *call) (*wire.Message, error) {
 		page = append(page, found[id])
 	}
 	result := wire.Object().Set("tasks", wire.Array(page...).Bytes())
-	if failed.note(result); next != "" {
+	failed.note(result)
+	if next != "" {
 		result.SetText("nextCursor", next)
 	}
 	return c.x.Result(result.Bytes()), nil

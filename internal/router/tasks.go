@@ -115,7 +115,8 @@ func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) 
 	}
 	report, ttlMember := result.Open("task"), "ttl"
 	if c.x.Stateless {
-		if report, ttlMember = result, "ttlMs"; !result.Is("resultType", "task") {
+		report, ttlMember = result, "ttlMs"
+		if !result.Is("resultType", "task") {
 			return nil
 		}
 	}
@@ -135,7 +136,8 @@ func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) 
 	if err != nil {
 		return storeFailure(err)
 	}
-	if report.SetText("taskId", t.public); !c.x.Stateless && !ended(report) {
+	report.SetText("taskId", t.public)
+	if !c.x.Stateless && !ended(report) {
 		c.x.Session.HoldEverywhere(c.x.Context(), t.public, time.Now().Add(life))
 	}
 	if related := result.Open("_meta").Open(wire.MetaRelatedTask); related.Has("taskId") {
@@ -173,7 +175,8 @@ func (c *client) renameTasks(src *source, h upstream.Handle, m *wire.Message) {
 		}
 		return public
 	}
-	if rename(m.Meta().Open(wire.MetaRelatedTask)); m.Method == wire.TaskStatus {
+	rename(m.Meta().Open(wire.MetaRelatedTask))
+	if m.Method == wire.TaskStatus {
 		if public := rename(m.Params()); ended(m.Params()) {
 			c.session.HoldEverywhere(context.Background(), public, time.Time{})
 		}

@@ -47,7 +47,8 @@ func (rt *Router) Serves(path string) bool {
 }
 
 func (v *viewer) enterView(id string) error {
-	if v.view = v.snap.views[id]; v.view == nil && id != "" {
+	v.view = v.snap.views[id]
+	if v.view == nil && id != "" {
 		return errUnknownView
 	}
 	return nil

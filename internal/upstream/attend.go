@@ -30,7 +30,8 @@ func (t streamable) attend(ctx context.Context) {
 				events := wire.NewEvents(resp.Body, t.up.opts.MaxResultBytes)
 				_, err = t.read(events, nil)
 				resp.Abort()
-				if lastID, retry, offered = events.LastID, events.Retry, true; errors.Is(err, wire.ErrTooLarge) {
+				lastID, retry, offered = events.LastID, events.Retry, true
+				if errors.Is(err, wire.ErrTooLarge) {
 					lastID = "" // or it would come again
 				}
 			case status == http.StatusBadRequest && (lastID != "" || attempt == 0):
@@ -63,7 +64,8 @@ func (s *Session) Listen(ctx context.Context, filter wire.Filter) (honoured wire
 	}
 	receive := func(m *wire.Message) bool {
 		if m.Method != wire.Acknowledged {
-			if m.Meta().Delete(wire.MetaSubscription); m.Meta().Len() == 0 {
+			m.Meta().Delete(wire.MetaSubscription)
+			if m.Meta().Len() == 0 {
 				m.Params().Delete("_meta")
 			}
 			return false

@@ -71,7 +71,8 @@ func (s *Session) Call(ctx context.Context, c *Call) (reply *wire.Message, err e
 		}
 	}
 	if errors.Is(err, errNoReplica) {
-		if err = s.up.sessionLost(); c.Replica == "" {
+		err = s.up.sessionLost()
+		if c.Replica == "" {
 			s.end(err)
 		}
 	}
@@ -196,7 +197,8 @@ func (s *Session) leave(c *Call) {
 	if last {
 		s.Retire()
 	}
-	if c.Message.SetID(c.id); c.token != nil {
+	c.Message.SetID(c.id)
+	if c.token != nil {
 		c.Message.Meta().Set("progressToken", c.token)
 	}
 }
@@ -208,7 +210,8 @@ func (c *Call) deliver(m *wire.Message) bool {
 		return false
 	}
 	if m.Method == wire.Progress {
-		if c.clock.restart(); c.token != nil && m.Params().IsObject() {
+		c.clock.restart()
+		if c.token != nil && m.Params().IsObject() {
 			m.Params().Set("progressToken", c.token)
 		}
 	}

@@ -64,7 +64,8 @@ func (u *Upstream) probe(ctx context.Context, r *replica) {
 		}
 		u.revive(r)
 	default:
-		if r.note(err); !r.ejected.Swap(true) {
+		r.note(err)
+		if !r.ejected.Swap(true) {
 			u.log.Warn("endpoint ejected", "endpoint", r.name(), "error", err)
 		}
 	}

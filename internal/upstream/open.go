@@ -84,7 +84,8 @@ func (u *Upstream) openOn(ctx context.Context, r *replica, hello Hello) (*Sessio
 	case err != nil:
 		u.settle(r, probe, err)
 	default:
-		if u.revive(r); probe {
+		u.revive(r)
+		if probe {
 			r.breaker.Abandon() // the call that follows is the better probe
 		}
 	}
@@ -158,7 +159,8 @@ func (u *Upstream) attempt(ctx context.Context, r *replica, hello Hello, d diale
 		err = s.initialize(ctx)
 	}
 	if err != nil {
-		if s.end(err); u.opts.Pipe == nil {
+		s.end(err)
+		if u.opts.Pipe == nil {
 			s.transport.close(true)
 		}
 		return nil, err

@@ -134,7 +134,8 @@ func (u *Upstream) admit(r *replica) (probe bool, err error) {
 // settle tells r's breaker how an exchange went.
 func (u *Upstream) settle(r *replica, probe bool, err error) {
 	if err == nil {
-		if r.note(nil); r.breaker.Troubled() {
+		r.note(nil)
+		if r.breaker.Troubled() {
 			if r.breaker.Succeed() {
 				u.log.Info("circuit closed", "endpoint", r.name())
 			}
@@ -160,7 +161,8 @@ func (u *Upstream) settle(r *replica, probe bool, err error) {
 	if refusal != nil || reason(err) != ReasonFailed || r.breaker.Wait() == 0 {
 		r.refusing.Store(refusal)
 	}
-	if r.note(err); reason(err) == ReasonUnreachable {
+	r.note(err)
+	if reason(err) == ReasonUnreachable {
 		r.restUntil.Store(new(time.Now().Add(s.breaker.Rest)))
 	}
 	if r.breaker.Fail(s.breaker) {

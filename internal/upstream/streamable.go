@@ -241,7 +241,8 @@ func (s *Session) deliver(ctx context.Context, target *url.URL, c *Call) error {
 	if err != nil {
 		return s.up.broken(ctx, err)
 	}
-	if resp.Finish(); resp.Status >= http.StatusMultipleChoices {
+	resp.Finish()
+	if resp.Status >= http.StatusMultipleChoices {
 		return s.up.refusal(resp)
 	}
 	return nil

@@ -54,7 +54,8 @@ func (e *Events) Next() (Event, error) {
 		switch {
 		case secondHalf:
 		case len(line) == 0:
-			if e.LastID = id; hi > lo {
+			e.LastID = id
+			if hi > lo {
 				return e.dispatch(name, lo, hi, next)
 			}
 			name, lo, hi = "", 0, 0
@@ -64,7 +65,8 @@ func (e *Events) Next() (Event, error) {
 			text[hi] = '\n'
 			hi += 1 + copy(text[hi+1:], value)
 		case string(field) == "event":
-			if name = ""; string(value) != "message" {
+			name = ""
+			if string(value) != "message" {
 				name = string(value)
 			}
 		case string(field) == "id" && bytes.IndexByte(value, 0) < 0:
@@ -74,7 +76,8 @@ func (e *Events) Next() (Event, error) {
 				e.Retry = time.Duration(ms) * time.Millisecond
 			}
 		}
-		if from = next; hi == 0 {
+		from = next
+		if hi == 0 {
 			e.lines.consume(from)
 			from = 0
 		}

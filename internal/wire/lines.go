@@ -53,7 +53,8 @@ func (l *Lines) find(from int, orCR bool) (int, error) {
 			if cr := bytes.IndexByte(part, '\r'); orCR && cr >= 0 {
 				return at + cr, nil
 			}
-			if at += len(part); lf >= 0 {
+			at += len(part)
+			if lf >= 0 {
 				return at, nil
 			}
 		}

@@ -89,7 +89,8 @@ func (s *scanner) node(n *Node, at, depth int) int {
 			if end, start = s.name(quote); start < 0 {
 				return start
 			}
-			if m.name = s.text[quote+1 : end-1]; bytes.IndexByte(m.name, '\\') >= 0 {
+			m.name = s.text[quote+1 : end-1]
+			if bytes.IndexByte(m.name, '\\') >= 0 {
 				m.name, _ = jsontext.AppendUnquote(nil, s.text[quote:end]) // an ill-formed name matches none that fold reads
 			}
 		}
@@ -104,7 +105,8 @@ func (s *scanner) node(n *Node, at, depth int) int {
 		}
 		at = s.space(end)
 		m.head, m.value, m.tail = s.text[from:start], s.text[start:end:end], s.text[end:at]
-		if members = append(members, m); s.peek(at) == closing {
+		members = append(members, m)
+		if s.peek(at) == closing {
 			n.members = s.keep(members)
 			return at + 1
 		} else if s.peek(at) != ',' {
@@ -218,7 +220,8 @@ func (s *scanner) number(at int) int {
 		at = s.digits(at + 1)
 	}
 	if s.peek(at)|0x20 == 'e' {
-		if at++; s.peek(at) == '+' || s.peek(at) == '-' {
+		at++
+		if s.peek(at) == '+' || s.peek(at) == '-' {
 			at++
 		}
 		at = s.digits(at)
