@@ -47,6 +47,12 @@ type entry struct {
 	Headers   map[string]scalar  `json:"headers"`
 	Disabled  bool               `json:"disabled"`
 	Enabled   *bool              `json:"enabled"`
+
+	// Clients differ in what they call these.
+	DisabledTools []string `json:"disabledTools"`
+	ExcludeTools  []string `json:"excludeTools"`
+	EnabledTools  []string `json:"enabledTools"`
+	IncludeTools  []string `json:"includeTools"`
 }
 
 // A scalar is a string, or a number or boolean that stands for its text.

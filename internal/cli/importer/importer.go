@@ -117,12 +117,8 @@ func (j *job) locate(path string) error {
 	return err
 }
 
-var (
-	carriedKeys = strings.Fields("type command args env envFile cwd url serverUrl headers disabled enabled")
-	// Without these a server would show tools that its user had turned off.
-	denyingKeys  = strings.Fields("disabledTools excludeTools")
-	allowingKeys = strings.Fields("enabledTools includeTools")
-)
+var carriedKeys = strings.Fields("type command args env envFile cwd url serverUrl headers disabled enabled " +
+	"disabledTools excludeTools enabledTools includeTools")
 
 func (j *job) add(name string, text jsontext.Value) error {
 	var e entry
@@ -136,10 +132,7 @@ func (j *job) add(name string, text jsontext.Value) error {
 	}
 	var ignored []string
 	for _, key := range slices.Sorted(maps.Keys(members)) {
-		var tools []string
-		if slices.Contains(allowingKeys, key) || slices.Contains(denyingKeys, key) && (decode(members[key], &tools) != nil || len(tools) > 0) {
-			return fmt.Errorf("%s would be lost; take it out, and narrow the tools with a policy rule", key)
-		} else if !slices.Contains(carriedKeys, key) {
+		if !slices.Contains(carriedKeys, key) {
 			ignored = append(ignored, key)
 		}
 	}
@@ -166,9 +159,13 @@ type server struct {
 	entry
 	name, id string
 	needs    []Variable
+	tools    *config.Tools // nil shows all
 }
 
 func (s *server) convert() (kind string, err error) {
+	if s.tools, err = s.shape(); err != nil {
+		return "", err
+	}
 	address := cmp.Or(s.URL, s.ServerURL)
 	switch {
 	case s.Type == "ws" || s.Type == "websocket":
@@ -179,6 +176,26 @@ func (s *server) convert() (kind string, err error) {
 		return Remote, s.addUpstream(address)
 	}
 	return "", errors.New("it needs either a command or a url")
+}
+
+// shape keeps the tools off that the user had turned off.
+func (e *entry) shape() (*config.Tools, error) {
+	t := &config.Tools{Include: e.EnabledTools, Exclude: slices.Concat(e.DisabledTools, e.ExcludeTools)}
+	if t.Include == nil {
+		t.Include = e.IncludeTools
+	}
+	names := slices.Concat(t.Include, t.Exclude)
+	switch {
+	case e.EnabledTools != nil && e.IncludeTools != nil:
+		return nil, errors.New("it has both enabledTools and includeTools; keep one")
+	case t.Include != nil && len(t.Include) == 0:
+		return nil, errors.New("its list of tools to include is empty")
+	case slices.ContainsFunc(names, func(name string) bool { return name == "" || strings.ContainsAny(name, "*(") }):
+		return nil, errors.New("its lists of tools hold something other than a plain name")
+	case len(names) == 0:
+		return nil, nil
+	}
+	return t, nil
 }
 
 var notInID = regexp.MustCompile(`[^a-z0-9]+`)

@@ -44,10 +44,13 @@ func (s *server) addUpstream(address string) error {
 	if _, rest, _ := strings.Cut(strings.Replace(address, "://", "", 1), "/"); looksSecret(rest) || strings.Contains(address, "?") && secretQuery(address) {
 		return errors.New("its url seems to hold a secret, which would have to be written down; send that in a header, or add it by hand")
 	}
-	u := config.Upstream{ID: s.id, Namespace: s.id, URL: address}
+	u := config.Upstream{ID: s.id, Namespace: s.id, URL: address, Tools: s.tools}
+	if len(names) > 1 {
+		u.Headers, names = setHarmless(headers, names)
+	}
 	if len(names) > 1 {
 		// One that was dropped might be what keeps the server read-only.
-		return fmt.Errorf("it sends %d headers, and an upstream's credential is one", len(names))
+		return fmt.Errorf("it sends %d headers that may be secret, and an upstream's credential is one", len(names))
 	} else if len(names) == 1 {
 		if u.Auth, err = s.credential(names[0], strings.TrimSpace(string(headers[names[0]]))); err != nil {
 			return err
@@ -58,6 +61,22 @@ func (s *server) addUpstream(address string) error {
 	}
 	s.upstreams = append(s.upstreams, u)
 	return nil
+}
+
+// setHarmless returns the headers that can be written down, and the names of the others.
+func setHarmless(headers map[string]scalar, names []string) (set *config.Headers, secret []string) {
+	for _, name := range names {
+		text := strings.TrimSpace(string(headers[name]))
+		if placeholder.MatchString(text) || secretSetting(upper(name), text) {
+			secret = append(secret, name)
+			continue
+		}
+		if set == nil {
+			set = &config.Headers{Set: map[string]string{}}
+		}
+		set.Set[name] = text
+	}
+	return set, secret
 }
 
 func secretQuery(address string) bool {

@@ -24,10 +24,19 @@ type provider struct {
 		Cwd     string             `yaml:"cwd,omitempty"`
 		Env     map[string]*string `yaml:"env,omitempty"` // nil is passed on
 	} `yaml:"connection"`
+	Upstream struct {
+		Tools struct {
+			Include []string `yaml:"include,omitempty"`
+			Exclude []string `yaml:"exclude,omitempty"`
+		} `yaml:"tools,omitempty"`
+	} `yaml:"upstream,omitempty"`
 }
 
 func (s *server) addProvider() (err error) {
 	p := provider{Name: s.id, Mode: "subprocess"}
+	if t := s.tools; t != nil {
+		p.Upstream.Tools.Include, p.Upstream.Tools.Exclude = t.Include, t.Exclude
+	}
 	c := &p.Connection
 	if c.Cwd, err = s.path("cwd", s.Cwd); err != nil {
 		return err
