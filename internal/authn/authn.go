@@ -28,7 +28,8 @@ type Authenticator struct {
 	apiKeys    apiKeys
 	remembered *bounded.Cache[*verified]
 	metadata   resourceMetadata
-	challenge  string // the parameters that every challenge has
+	below      map[string]*resourceMetadata // by path
+	challenge  string                       // the parameters that every challenge has
 }
 
 // verified is a remembered token, with what its acceptance rests on.
@@ -46,7 +47,7 @@ func New(cfg config.Auth, own *OwnIssuer, log *slog.Logger) *Authenticator {
 		metadata:   describe(cfg, own != nil),
 		apiKeys:    newAPIKeys(cfg.APIKeys),
 	}
-	a.challenge = a.metadata.challengeParams()
+	a.challenge, a.below = a.metadata.challengeParams(), a.metadata.below(cfg.Issuers)
 	for _, i := range cfg.Issuers {
 		if i.Mode != config.IssuerExchange {
 			a.issuers[i.Issuer] = newIssuer(i, cfg.Resource, remoteKeys(i, log))

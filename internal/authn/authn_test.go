@@ -233,6 +233,27 @@ func TestResourceMetadata(t *testing.T) {
 	}
 }
 
+func TestAnAudienceUnderTheResourceHasMetadataOfItsOwn(t *testing.T) {
+	mux := http.NewServeMux()
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	resource := server.URL + "/mcp"
+	audiences := []string{resource + "/find", resource + "/", resource + "/a//{b}", "api://fold"}
+	a := New(config.Auth{Resource: resource, Issuers: []config.Issuer{{Issuer: "https://a.example", Audiences: audiences}}}, nil, quiet)
+	a.Mount(mux, "/mcp")
+	_, err := a.Authenticate(t.Context(), "Bearer x")
+	refusal, _ := errors.AsType[*Error](err)
+	for path, want := range map[string]string{"/mcp": resource, "/mcp/find": resource + "/find", "/mcp/find/": resource + "/find", "/mcp/other": resource} {
+		challenges, err := oauthex.ParseWWWAuthenticate([]string{a.ChallengeAt(path, refusal)})
+		if err == nil {
+			_, err = oauthex.GetProtectedResourceMetadata(t.Context(), challenges[0].Params["resource_metadata"], want, server.Client())
+		}
+		if err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
 func BenchmarkRemembered(b *testing.B) {
 	idp := authtest.New(b)
 	a := New(idp.Auth(), nil, quiet)

@@ -3,6 +3,7 @@ package authn
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -73,6 +74,33 @@ func wellKnownURL(identifier, wellKnown string) string {
 	return origin + wellKnown + path
 }
 
+// below returns the audiences that lie under the resource, by their paths. Each is a resource in its own
+// right, such as a view: RFC 9728 has a client refuse metadata that names any URL but the one it asked.
+func (m *resourceMetadata) below(issuers []config.Issuer) map[string]*resourceMetadata {
+	resources := map[string]*resourceMetadata{}
+	for _, i := range issuers {
+		for _, audience := range i.Audiences {
+			if rest, ok := strings.CutPrefix(audience, strings.TrimSuffix(m.Resource, "/")+"/"); ok && m.Resource != "" && plainPath.MatchString(rest) {
+				own := *m
+				own.Resource = audience
+				_, path := SplitURL(audience)
+				resources[path] = &own
+			}
+		}
+	}
+	return resources
+}
+
+var plainPath = regexp.MustCompile(`^[\w-]+(/[\w-]+)*$`)
+
+// ChallengeAt returns the challenge of a refusal, for a request to path.
+func (a *Authenticator) ChallengeAt(path string, refusal *Error) string {
+	if m := a.below[strings.TrimSuffix(path, "/")]; m != nil {
+		return strings.Replace(refusal.Challenge, a.challenge, m.challengeParams(), 1)
+	}
+	return refusal.Challenge
+}
+
 // Mount serves the protected-resource metadata, with and without a path suffix. API keys alone have none.
 func (a *Authenticator) Mount(mux *http.ServeMux, mcpPath string) {
 	if a.metadata.Resource == "" {
@@ -80,6 +108,9 @@ func (a *Authenticator) Mount(mux *http.ServeMux, mcpPath string) {
 	}
 	_, path := SplitURL(a.metadata.Resource)
 	Publish(mux, resourceMetadataPath, a.metadata, path, strings.TrimSuffix(mcpPath, "/"))
+	for path, m := range a.below {
+		Publish(mux, resourceMetadataPath+path, m)
+	}
 }
 
 // Publish serves a JSON document that any web page may read, at path and at path plus each suffix.

@@ -175,7 +175,7 @@ func (rt *Router) authenticate(c *call) (err error) {
 	if refusal.Challenge == "" {
 		return &wire.Error{Status: refusal.Status, Code: wire.CodeUnavailable, Reason: refusal.Reason, Message: refusal.Message, RetryAfter: 5 * time.Second}
 	}
-	c.x.Header().Set("WWW-Authenticate", refusal.Challenge)
+	c.x.Header().Set("WWW-Authenticate", rt.opts.Auth.ChallengeAt(c.x.R.URL.Path, refusal))
 	return wire.Refusal(refusal.Status, refusal.Reason, refusal.Message)
 }
 
