@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"github.com/foldmcp/fold/internal/polled"
 )
 
 // Listen opens a TCP port. Port zero picks a free one.
@@ -17,7 +19,11 @@ func Listen(host string, port int) (net.Listener, error) {
 	if port < 0 || port > 65535 {
 		return nil, Usagef("--port is between 0 and 65535, not %d", port)
 	}
-	return net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	if err != nil {
+		return nil, err
+	}
+	return polled.Listener{Listener: listener}, nil
 }
 
 // A Server serves HTTP until its context ends.

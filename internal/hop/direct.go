@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/foldmcp/fold/internal/polled"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -80,6 +81,7 @@ func (d *direct) send(ctx context.Context, req *Request) (*Response, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
+	raw = polled.Conn(raw)
 	c := &conn{Conn: raw, pool: d, interrupt: func() { raw.Close() }}
 	c.socket.init(raw)
 	c.in = bufio.NewReaderSize(c, 2<<10) // every idle stream holds one; large reads bypass it

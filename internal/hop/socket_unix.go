@@ -3,9 +3,10 @@
 package hop
 
 import (
-	"errors"
 	"net"
 	"syscall"
+
+	"github.com/foldmcp/fold/internal/polled"
 )
 
 const canPeek = true
@@ -35,7 +36,7 @@ func (s *socket) init(c net.Conn) {
 			return true
 		}
 		// The socket does not block. A byte that is read spoils the connection, as does its end.
-		if _, err := syscall.Read(int(fd), s.scratch[:]); errors.Is(err, syscall.EAGAIN) {
+		if _, err := polled.Read(fd, s.scratch[:]); err == syscall.EAGAIN {
 			_, s.err = s.conn.Write(request)
 		}
 		return s.err != nil

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/foldmcp/fold/internal/polled"
 )
 
 // grace is how long each step of [Child.Stop] gets before the next.
@@ -27,7 +29,7 @@ type Spec struct {
 
 // A Child is a running command, and the leader of its own process group.
 type Child struct {
-	Stdin io.Writer
+	Stdin io.Writer // for one goroutine at a time
 	// Stdout yields all that the child wrote before it exited, and then EOF.
 	Stdout io.Reader
 
@@ -82,7 +84,7 @@ func Start(spec Spec, log *slog.Logger) (*Child, error) {
 		log:    log.With("pid", cmd.Process.Pid),
 		done:   make(chan struct{}),
 	}
-	c.Stdin, c.Stdout = c.stdin, c.stdout
+	c.Stdin, c.Stdout = polled.Wrap(c.stdin), c.stdout
 	go c.supervise()
 	return c, nil
 }

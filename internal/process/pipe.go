@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/foldmcp/fold/internal/polled"
 )
 
 // pipes makes stdin, stdout and stderr, in that order.
@@ -38,7 +40,8 @@ func closeAll(files []*os.File) {
 // descendant keeps the pipe open.
 type output struct {
 	pipe   *os.File
-	polled bool // false on Windows, where ending the job closes every writer
+	reader io.Reader // of pipe
+	polled bool      // false on Windows, where ending the job closes every writer
 
 	mu   sync.Mutex // held while the pipe is read, so that cut keeps the order
 	rest bytes.Reader
@@ -46,12 +49,12 @@ type output struct {
 }
 
 func newOutput(pipe *os.File) *output {
-	return &output{pipe: pipe, polled: pipe.SetReadDeadline(time.Time{}) == nil, over: make(chan struct{})}
+	return &output{pipe: pipe, reader: polled.Wrap(pipe), polled: pipe.SetReadDeadline(time.Time{}) == nil, over: make(chan struct{})}
 }
 
 func (o *output) Read(p []byte) (int, error) {
 	o.mu.Lock()
-	n, err := o.pipe.Read(p)
+	n, err := o.reader.Read(p)
 	o.mu.Unlock()
 	if !o.polled {
 		if err != nil {

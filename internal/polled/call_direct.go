@@ -1,0 +1,25 @@
+//go:build linux && !race
+
+package polled
+
+import (
+	"syscall"
+	"unsafe"
+)
+
+// Read reads once from a descriptor that does not block. p is not empty.
+func Read(fd uintptr, p []byte) (int, syscall.Errno) { return call(syscall.SYS_READ, fd, p) }
+
+func write(fd uintptr, p []byte) (int, syscall.Errno) { return call(syscall.SYS_WRITE, fd, p) }
+
+func call(trap, fd uintptr, p []byte) (int, syscall.Errno) {
+	for {
+		switch n, _, err := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p))); err {
+		case 0:
+			return int(n), 0
+		case syscall.EINTR:
+		default:
+			return 0, err
+		}
+	}
+}

@@ -1,0 +1,24 @@
+//go:build unix && (!linux || race)
+
+package polled
+
+import (
+	"errors"
+	"syscall"
+)
+
+// The race detector learns from syscall.Read and syscall.Write that a write comes before its read.
+
+// Read reads once from a descriptor that does not block. p is not empty.
+func Read(fd uintptr, p []byte) (int, syscall.Errno) { return call(syscall.Read, fd, p) }
+
+func write(fd uintptr, p []byte) (int, syscall.Errno) { return call(syscall.Write, fd, p) }
+
+func call(op func(int, []byte) (int, error), fd uintptr, p []byte) (int, syscall.Errno) {
+	for {
+		n, err := op(int(fd), p)
+		if errno, _ := errors.AsType[syscall.Errno](err); errno != syscall.EINTR {
+			return max(n, 0), errno
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package polled
+
+import (
+	"io"
+	"os"
+	"syscall"
+)
+
+// Wrap returns f's reader and writer. Each takes one goroutine at a time, and keeps f's deadlines.
+func Wrap(f File) io.ReadWriter {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return f
+	}
+	s := &stream{file: f, raw: raw}
+	s.in.step = func(fd uintptr) bool {
+		s.in.n, s.in.err = Read(fd, s.in.p)
+		return s.in.err != syscall.EAGAIN
+	}
+	s.out.step = func(fd uintptr) bool {
+		for n := 0; s.out.n < len(s.out.p); s.out.n += n {
+			if n, s.out.err = write(fd, s.out.p[s.out.n:]); s.out.err != 0 {
+				break
+			}
+		}
+		return s.out.err != syscall.EAGAIN
+	}
+	return s
+}
+
+type stream struct {
+	file    File
+	raw     syscall.RawConn
+	in, out transfer
+}
+
+type transfer struct {
+	step func(fd uintptr) (done bool)
+	p    []byte
+	n    int
+	err  syscall.Errno
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	s.in.p = p
+	err := s.raw.Read(s.in.step)
+	s.in.p = nil
+	switch {
+	case err != nil: // it is closed or late, and the file words that as its callers expect
+		return s.file.Read(p)
+	case s.in.err != 0:
+		return 0, os.NewSyscallError("read", s.in.err)
+	case s.in.n == 0:
+		return 0, io.EOF
+	}
+	return s.in.n, nil
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	s.out.p, s.out.n, s.out.err = p, 0, 0
+	err := s.raw.Write(s.out.step)
+	s.out.p = nil
+	switch {
+	case err != nil:
+		n, err := s.file.Write(p[s.out.n:])
+		return s.out.n + n, err
+	case s.out.err != 0:
+		return s.out.n, os.NewSyscallError("write", s.out.err)
+	}
+	return s.out.n, nil
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package polled
+
+import "io"
+
+// Wrap returns f itself: only Linux has system calls that may be made directly.
+func Wrap(f File) io.ReadWriter { return f }
