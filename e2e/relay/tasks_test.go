@@ -132,6 +132,18 @@ func TestTaskNotificationsCarryThePublicID(t *testing.T) {
 	})
 }
 
+func TestLinksInAPushedTaskResultRouteBack(t *testing.T) {
+	t.Parallel()
+	up := taskServer(t, rig.Stateless, "a")
+	c := taskClient(t, federation(t, "", up, taskServer(t, rig.Stateless, "b")).URL, rig.Stateless, "")
+	updates := c.Listen(`{"taskIds":[` + startTask(t, c, "a__echo").Get("taskId") + "]}")
+	streamOf(t, up, up.Await("tools/call", 1).Session)
+	up.Broadcast("notifications/tasks", `{"taskId":"1","status":"completed","result":{"content":[`+
+		`{"type":"resource_link","uri":"doc://1"},{"type":"resource_link","uri":"ui://x"},{"type":"resource_link","uri":"https://a.example/"}]}}`)
+	links := updates.Until("notifications/tasks").Get("params", "result", "content").Each("uri")
+	equal(t, "links", links, []string{"fold://a/doc://1", "ui://fold/a/x", "https://a.example/"})
+}
+
 func TestTasksAreNotOfferedAcrossEras(t *testing.T) {
 	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
 		up := taskServer(t, upstream, "a")

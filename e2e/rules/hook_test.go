@@ -105,3 +105,30 @@ func TestAFailingHookDeniesUnlessToldOtherwise(t *testing.T) {
 		equal(t, "the log has the URL's secret", strings.Contains(w.Log(), "hunter2"), false)
 	})
 }
+
+func TestATasksResultIsNotPushedPastTheHook(t *testing.T) {
+	t.Parallel()
+	w, g := newWorld(t, rig.Stateless, rig.Stateless), newGuardrail(t)
+	ask := w.serveTasks(rig.TextResult("secret"))
+	w.start(g.section(`"timeoutMs":10000`))
+	c := w.ada()
+	task := w.taskOf(c.Call("tools/call", rig.JSON(`{"name":"pay__balance"}`).With(ask))).Get("taskId")
+	equal(t, "tasks followed while only requests are judged", len(acknowledged(c, `{"taskIds":[`+task+`]}`).Get("taskIds").Items()), 1)
+	w.reload(g.section(bothPhases))
+	equal(t, "tasks followed while results are judged", len(acknowledged(c, `{"taskIds":[`+task+`]}`).Get("taskIds").Items()), 0)
+}
+
+func TestTheHookJudgesEachResourceOfAListen(t *testing.T) {
+	t.Parallel()
+	w, g := newWorld(t, rig.Stateless, rig.Stateless), newGuardrail(t)
+	w.start(fmt.Sprintf(`"hook":{"url":%q,"timeoutMs":10000}`, g.Base))
+	granted := acknowledged(w.ada(), `{"resourceSubscriptions":["fold://pay/doc://attack","fold://pay/doc://a"]}`)
+	equal(t, "the resources followed", granted.Get("resourceSubscriptions"), `["fold://pay/doc://a"]`)
+	equal(t, "the method asked about", g.asked.All()[0].Text("method"), "resources/subscribe")
+}
+
+func acknowledged(c *rig.Client, notifications rig.JSON) rig.JSON {
+	stream := c.Open("subscriptions/listen", `{"notifications":`+notifications+"}")
+	defer stream.Close()
+	return stream.Until("notifications/subscriptions/acknowledged").Get("params", "notifications")
+}

@@ -75,6 +75,20 @@ func TestSearchAndCallToolFollowTheCallersPolicy(t *testing.T) {
 	})
 }
 
+func TestAModelNeitherFindsNorRunsAnAppsOwnTool(t *testing.T) {
+	inBothEras(t, func(t *testing.T, w *world) {
+		shop := w.store("shop", tool("confirm", "Pays for an order.").With(`"_meta":{"ui":{"visibility":["app"]}}`),
+			tool("show", "Shows an order.").With(`"_meta":{"ui":{"visibility":["app","model"]}}`))
+		w.start(`"upstreams":[%s],%s`, shop, searchView)
+		c := w.connect("/find")
+		same(t, "the search", find(c, "order", 9), "shop__show")
+		w.denied(through(c, "shop__confirm", "{}"), "tool_app_only")
+		through(c, "shop__show", "{}").Result()
+		c.Tool("shop__confirm", "{}").Result() // as a host does for its app
+		same(t, "the calls", shop.called(), "show", "confirm")
+	})
+}
+
 func TestSearchReturnsWholeDefinitions(t *testing.T) {
 	inBothEras(t, func(t *testing.T, w *world) {
 		const schema = `{"type":"object","properties":{"invoiceId":{"type":"integer","maximum":9223372036854775807}}}`

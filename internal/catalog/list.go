@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,6 +27,8 @@ type Item struct {
 	Public string // what clients call it, unless another upstream has the same URI
 	JSON   []byte // renamed
 	Params []wire.Param
+	// AppOnly marks a tool that MCP Apps lets an app call, and no model.
+	AppOnly bool
 
 	session []byte // JSON for session-era clients
 	pattern func() *regexp.Regexp
@@ -92,6 +95,8 @@ func (l *List) add(entry *wire.Node, ns Namespace, shape *Shape) {
 		if bytes.Contains(item.JSON, []byte("x-mcp-header")) {
 			item.Params = wire.ParamsOf(entry.Open("inputSchema"))
 		}
+		visibility := entry.Open("_meta").Open("ui").Open("visibility")
+		item.AppOnly = visibility != nil && !slices.Contains(visibility.Strings(), "model")
 		if bridge.FitTool(entry) {
 			item.session = entry.Bytes()
 		}
@@ -187,7 +192,9 @@ func (l *List) View(class Class, allows func(name string) bool) *View {
 	v.index = sync.OnceValue(func() *search.Index {
 		tools := make([][]byte, len(v.Items))
 		for i, item := range v.Items {
-			tools[i] = item.JSON
+			if tools[i] = item.JSON; item.AppOnly {
+				tools[i] = wire.Empty // it keeps its place, and has no word to be found by
+			}
 		}
 		return search.NewIndex(tools)
 	})

@@ -68,6 +68,22 @@ func (ns Namespace) qualifyUI(n *wire.Node, member string) {
 	}
 }
 
+// IsWeb reports whether a client may fetch a link itself, so that it is never qualified.
+func IsWeb(uri string) bool {
+	return strings.HasPrefix(uri, "https://") || strings.HasPrefix(uri, "http://")
+}
+
+// QualifyLinks makes a result's app and links route to the namespace, whatever other upstreams list.
+func (ns Namespace) QualifyLinks(result *wire.Node) {
+	ns.QualifyApp(result)
+	RewriteLinks(result, func(uri string) string {
+		if IsWeb(uri) {
+			return uri
+		}
+		return ns.Qualify(uri)
+	})
+}
+
 // RewriteLinks gives each resource URI in a result the form that public returns.
 func RewriteLinks(result *wire.Node, public func(uri string) string) {
 	rewrite := func(n *wire.Node) {

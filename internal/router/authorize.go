@@ -49,6 +49,13 @@ func (c *call) deny(reason, message string) *wire.Error {
 // withheld returns why the called tool is not on offer under that name, or "".
 func (rt *Router) withheld(c *call) (reason string, err error) {
 	m := c.member
+	if c.unwrapped { // the host cannot see which tool the model runs, so it cannot keep it from an app's
+		if tools, err := rt.tools(c, (*catalog.Shelf).Recent); err != nil {
+			return "", err
+		} else if tool := tools.Item(c.use.name); tool != nil && tool.AppOnly {
+			return reasonAppOnly, nil
+		}
+	}
 	if m.shape == nil {
 		return "", nil
 	}
@@ -114,12 +121,9 @@ func (c *call) consult(result *wire.Node) error {
 	if !h.Wants(phase) {
 		return nil
 	}
-	q := hook.Query{Phase: phase, RequestID: c.event.RequestID, Who: c.who, Upstream: c.member.ID, Method: c.event.Method, Name: c.use.name, Params: c.params}
-	if result != nil {
+	q := c.query(phase, c.member, c.event.Method, c.use.name)
+	if q.Params = c.params; result != nil {
 		q.Result = result.Bytes()
-	}
-	if c.tenant != nil {
-		q.Tenant = c.tenant.ID
 	}
 	verdict := h.Ask(c.x.Context(), q)
 	if verdict.Allowed {
@@ -132,4 +136,12 @@ func (c *call) consult(result *wire.Node) error {
 	err := c.deny(verdict.Reason, cmp.Or(verdict.Message, "the decision hook did not allow the "+string(phase)))
 	err.Cause = verdict.Cause
 	return err
+}
+
+func (c *call) query(phase config.HookPhase, m *member, method, name string) hook.Query {
+	q := hook.Query{Phase: phase, RequestID: c.event.RequestID, Who: c.who, Upstream: m.ID, Method: method, Name: name}
+	if c.tenant != nil {
+		q.Tenant = c.tenant.ID
+	}
+	return q
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 // inbound lets an upstream's message reach the client only while the client may
@@ -32,9 +33,19 @@ func (l *link) inbound(s *upstream.Session, m *wire.Message, inCall bool) bool {
 // allows reports whether the client may still hear from the upstream, and of a resource if topic is one.
 func (l *link) allows(who *authn.Principal, topic *wire.Topic) bool {
 	v, ok := l.client.viewer(who)
-	return ok && v.snap.has(l.source) && v.sees(l.source.ID) &&
-		(topic == nil || topic.Task || v.decideBare(l.source.ID, use{method: wire.ReadResource, name: topic.Name}).Allowed)
+	switch {
+	case !ok || !v.snap.has(l.source) || !v.sees(l.source.ID):
+		return false
+	case topic == nil:
+		return true
+	case topic.Task:
+		return v.snap.pushesTasks()
+	}
+	return v.decideBare(l.source.ID, use{method: wire.ReadResource, name: topic.Name}).Allowed
 }
+
+// pushesTasks is false while the hook judges results: a task's last update holds its result, so the client must poll.
+func (s *snapshot) pushesTasks() bool { return !s.hook.Wants(config.PhaseResult) }
 
 // publish sends an update once under each name that it was subscribed to by.
 func (l *link) publish(m *wire.Message, topic wire.Topic) {
@@ -55,6 +66,7 @@ func (l *link) publish(m *wire.Message, topic wire.Topic) {
 	member := "uri"
 	if topic.Task {
 		member = "taskId"
+		l.source.namespace.QualifyLinks(m.Params().Open("result"))
 	}
 	for _, name := range names {
 		if m.Params().Text(member) != name {

@@ -1,7 +1,7 @@
 package router
 
 import (
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/foldmcp/fold/internal/bridge"
@@ -151,37 +151,30 @@ func (rt *Router) publishLinks(c *call, result *wire.Node) {
 	ns.QualifyApp(result)
 	var members []*member
 	var holders []catalog.Holder
+	var own int
 	catalog.RewriteLinks(result, func(uri string) string {
 		switch {
 		case c.public != "" && uri == c.use.name:
 			return c.public
 		case catalog.AlwaysQualified(uri):
 			return ns.Qualify(uri)
-		case strings.HasPrefix(uri, "https://"), strings.HasPrefix(uri, "http://"): // a client may fetch these itself
+		case catalog.IsWeb(uri):
 			return uri
 		case members == nil:
 			if members = c.visible(); len(members) > 1 {
-				holders = rt.holders(c, members, (*catalog.Shelf).Recent)
+				holders, own = rt.holders(c, members, (*catalog.Shelf).Recent), slices.Index(members, c.member)
 			}
 		}
-		if len(members) > 1 && !c.routesTo(c.member, uri, members, holders) {
+		if len(members) > 1 && !c.routesTo(own, uri, members, holders) {
 			return ns.Qualify(uri)
 		}
 		return uri
 	})
 }
 
-// routesTo reports whether locate would find want for a bare URI, given what is known now.
-func (v *viewer) routesTo(want *member, uri string, members []*member, holders []catalog.Holder) bool {
-	own, rivals := -1, make([]catalog.Holder, 0, len(members))
-	for i, m := range members {
-		if m == want {
-			own = len(rivals)
-		} else if !v.decide(m.ID, use{method: wire.ReadResource, name: uri}).Allowed {
-			continue
-		}
-		rivals = append(rivals, holders[i])
-	}
-	owners, _ := catalog.Owners(uri, rivals)
-	return len(owners) == 1 && owners[0] == own
+// routesTo reports whether locate would find members[own] for a bare URI, given what is known now.
+func (v *viewer) routesTo(own int, uri string, members []*member, holders []catalog.Holder) bool {
+	return own >= 0 && catalog.OwnsAlone(uri, holders, own, func(rival int) bool {
+		return v.decide(members[rival].ID, use{method: wire.ReadResource, name: uri}).Allowed
+	})
 }

@@ -12,6 +12,8 @@ import (
 // The two tools of a view with search.
 const searchTools, callTool = "search_tools", "call_tool"
 
+const reasonAppOnly = "tool_app_only"
+
 const defaultHits, maxHits = 5, 50
 
 var searchViewTools = fmt.Appendf(nil, `[{"name":%[1]q,"description":"Find tools by what they do. Returns the best matches with their schemas; run one with %[2]s.",`+

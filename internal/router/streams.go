@@ -8,7 +8,9 @@ import (
 
 	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/hook"
 	"github.com/foldmcp/fold/internal/wire"
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 func (rt *Router) plumb(c *call) (*wire.Message, error) {
@@ -54,12 +56,12 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 		return nil, endpoint.ErrTooManyTopics
 	}
 	type wish struct{ public, own wire.Topic }
-	wishes := map[*member][]wish{}
+	wishes, hookAllows := map[*member][]wish{}, c.topicJudge()
 	for _, public := range asked.Topics {
 		if public.Task && c.x.Session.Can&wire.CanTasks == 0 {
 			return nil, wire.MissingCapability(wire.CanTasks)
 		}
-		if m, own, ok := rt.locateTopic(c, public); ok {
+		if m, own, ok := rt.locateTopic(c, public); ok && hookAllows(m, own) {
 			wishes[m] = append(wishes[m], wish{public, own})
 		}
 	}
@@ -97,6 +99,29 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 	}
 	c.release()
 	return c.x.Listen(honoured)
+}
+
+// topicJudge puts each resource of a listen request to the hook, as the other era's resources/subscribe.
+func (c *call) topicJudge() func(*member, wire.Topic) bool {
+	var verdict hook.Verdict
+	return func(m *member, topic wire.Topic) bool {
+		if topic.Task {
+			return c.snap.pushesTasks()
+		} else if !c.snap.hook.Wants(config.PhaseRequest) {
+			return true
+		}
+		if verdict.Cause == nil { // a hook that has failed is not waited for again
+			q := c.query(config.PhaseRequest, m, wire.Subscribe, topic.Name)
+			q.Params = wire.Object().SetText("uri", topic.Name).Bytes()
+			verdict = c.snap.hook.Ask(c.x.Context(), q)
+		}
+		if !verdict.Allowed {
+			c.event.Decision, c.event.Reason = audit.Deny, verdict.Reason
+		} else if verdict.Cause != nil {
+			c.event.Reason = hook.Unavailable
+		}
+		return verdict.Allowed
+	}
 }
 
 // locateTopic returns the upstream of a topic that the caller may subscribe to, and its own name for it.
