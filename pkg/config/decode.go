@@ -21,15 +21,24 @@ type decoder struct {
 	report
 	text    []byte
 	in      *jsontext.Decoder
-	offsets map[path]int
-	foreign bool // another party wrote the text, so the work is bounded
+	marks   []mark
+	indexed int          // how many marks are in offsets
+	offsets map[path]int // filled only for a document with mistakes
+	foreign bool         // another party wrote the text, so the work is bounded
+}
+
+// A mark is where a value is in the text.
+type mark struct {
+	at     path
+	offset int
 }
 
 func newDecoder(text []byte) *decoder {
 	return &decoder{
 		text:    text,
 		in:      jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true)),
-		offsets: make(map[path]int, min(len(text)/32, 1<<16)),
+		marks:   make([]mark, 0, min(len(text)/16, 1<<17)),
+		offsets: map[path]int{},
 	}
 }
 
@@ -46,7 +55,7 @@ var errEnough = errors.New("reading stopped")
 
 // document reads the whole text into the struct at target, and fails if it is not JSON.
 func (d *decoder) document(target any) error {
-	d.mark("")
+	d.mark("", d.next())
 	err := d.value("", reflect.ValueOf(target).Elem())
 	var syntax *jsontext.SyntacticError
 	switch {
@@ -70,7 +79,16 @@ func (d *decoder) next() int {
 	return len(d.text) - len(bytes.TrimLeft(d.text[d.in.InputOffset():], " \t\r\n,:"))
 }
 
-func (d *decoder) mark(at path) { d.offsets[at] = d.next() }
+func (d *decoder) mark(at path, offset int) { d.marks = append(d.marks, mark{at, offset}) }
+
+// offset returns where the value at a path was last marked.
+func (d *decoder) offset(at path) (offset int, ok bool) {
+	for ; d.indexed < len(d.marks); d.indexed++ {
+		d.offsets[d.marks[d.indexed].at] = d.marks[d.indexed].offset
+	}
+	offset, ok = d.offsets[at]
+	return offset, ok
+}
 
 // skip reports the next value and passes over it.
 func (d *decoder) skip(at path, format string, args ...any) error {
@@ -83,7 +101,7 @@ var kindNames = map[jsontext.Kind]string{
 }
 
 func (d *decoder) value(at path, v reflect.Value) error {
-	if d.foreign && len(d.offsets) > maxForeignValues {
+	if d.foreign && len(d.marks) > maxForeignValues {
 		d.add(at, "the document has more than %d values", maxForeignValues)
 		return errEnough
 	}
@@ -138,7 +156,7 @@ func (d *decoder) array(at path, v reflect.Value) error {
 		v.Grow(1)
 		v.SetLen(i + 1)
 		item := at.index(i)
-		d.mark(item)
+		d.mark(item, d.next())
 		return d.value(item, v.Index(i))
 	})
 }
@@ -156,7 +174,7 @@ func (d *decoder) object(at path, v reflect.Value) error {
 		}
 		name := token.String()
 		member := at.member(name)
-		d.offsets[member] = offset
+		d.mark(member, offset)
 		if seen[name] {
 			return d.skip(member, "duplicate key")
 		}
@@ -188,11 +206,12 @@ func (d *decoder) unknown(at path, name string, v reflect.Value) error {
 		return d.skip(member, "unknown key; the keys here are %s", list(keys))
 	}
 	d.add(member, "unknown key; did you mean %q?", likely)
-	if _, written := d.offsets[at.key(likely)]; written {
+	if _, written := d.offset(at.key(likely)); written {
 		return d.in.SkipValue()
 	}
 	// Reading it as the likely key finds the mistakes inside it, and reports none that only follow from the slip.
-	d.offsets[at.key(likely)] = d.offsets[member]
+	offset, _ := d.offset(member)
+	d.mark(at.key(likely), offset)
 	return d.value(at.key(likely), v.Field(slices.Index(keys, likely)))
 }
 

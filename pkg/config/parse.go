@@ -129,10 +129,10 @@ func (d *decoder) located(text []byte) error {
 	mistakes := make([]mistake, len(d.errs))
 	for i, e := range d.errs {
 		at := path(e.Path)
-		offset, ok := d.offsets[at]
+		offset, ok := d.offset(at)
 		for !ok && at != "" {
 			at = at.parent()
-			offset, ok = d.offsets[at]
+			offset, ok = d.offset(at)
 		}
 		mistakes[i] = mistake{e, offset}
 	}
