@@ -63,3 +63,18 @@ func Owners(uri string, holders []Holder) (owners []int, known bool) {
 	}
 	return owners, best >= matched
 }
+
+// OwnsAlone reports whether Owners would name only holders[own], among itself
+// and the rivals that count. It stops at the first that is as strong.
+func OwnsAlone(uri string, holders []Holder, own int, counts func(rival int) bool) bool {
+	claim := holders[own].claims(uri)
+	if claim == none {
+		return false
+	}
+	for i, h := range holders {
+		if i != own && h.claims(uri) >= claim && counts(i) {
+			return false
+		}
+	}
+	return true
+}
