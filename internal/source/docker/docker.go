@@ -38,6 +38,10 @@ type Source struct {
 // New returns the source for the daemon at a Unix socket. An empty one is the usual socket.
 func New(socket string, route Route) *Source {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		// A local daemon is not the one that was meant.
+		if host := cmp.Or(socket, os.Getenv("DOCKER_HOST")); strings.Contains(host, "://") && !strings.HasPrefix(host, "unix://") {
+			return nil, errors.New("socket_path, or without it DOCKER_HOST, must name a Unix socket")
+		}
 		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(cmp.Or(socket, usualSocket()), "unix://"))
 	}
 	return &Source{client: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}, route: route}
