@@ -1,0 +1,5 @@
+//go:build !heavy
+
+package limits
+
+const scale = 1
