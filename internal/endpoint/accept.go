@@ -112,7 +112,9 @@ func (x *Exchange) start() error {
 	if !wire.InEra(x.Message.Method, x.Stateless) {
 		return wire.MethodNotFound(x.Message.Method)
 	}
-	x.Session.track(x)
+	if err := x.Session.track(x); err != nil {
+		return err
+	}
 	if x.begins == nil { // its header is not known yet
 		x.out.mu.Lock()
 		x.out.arm()

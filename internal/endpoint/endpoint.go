@@ -33,6 +33,7 @@ type Options struct {
 	BodyBytes    Limit
 	Sessions     Limit
 	PerOwner     Limit // zero is no bound
+	Calls        Limit // in flight, of one owner or else of one session; zero is no bound
 	Idle         time.Duration
 	// Adopt takes up a session that another process began.
 	Adopt bool
@@ -57,7 +58,7 @@ type Endpoint struct {
 	mu        sync.RWMutex
 	sessions  map[string]*Session // by id or, in the stateless era, by caller and capabilities
 	hashes    map[string]*Session
-	perOwner  map[string]int
+	perOwner  map[string]*holding
 	ended     *lru.Cache[digest, struct{}]
 	reclaimed time.Time
 	closed    bool
@@ -70,7 +71,7 @@ type Endpoint struct {
 
 // New returns an endpoint, which must be closed.
 func New(opts Options) *Endpoint {
-	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, hashes: map[string]*Session{}, perOwner: map[string]int{}}
+	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, hashes: map[string]*Session{}, perOwner: map[string]*holding{}}
 	e.ended, _ = lru.New[digest, struct{}](maxEnded) // it fails only for a bad size
 	ctx, cancel := context.WithCancel(context.Background())
 	e.draining, e.drain = ctx.Done(), cancel

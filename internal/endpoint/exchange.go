@@ -150,7 +150,7 @@ func (x *Exchange) refusal(e wire.Error) *wire.Message {
 		e.Status = http.StatusServiceUnavailable
 	}
 	if e.RetryAfter > 0 && e.Status != 0 && x.parent == nil {
-		x.Header().Set("Retry-After", strconv.Itoa(int((e.RetryAfter+time.Second-1)/time.Second)))
+		x.out.setHeader("Retry-After", strconv.Itoa(int((e.RetryAfter+time.Second-1)/time.Second)))
 	}
 	return e.Response(x.id, x.Stateless, x.RequestID)
 }

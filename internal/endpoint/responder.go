@@ -13,7 +13,9 @@ import (
 
 const (
 	keepAliveInterval = 15 * time.Second
-	comment           = ":\n\n"
+	// Events that come closer together than this are written together.
+	burstInterval = time.Millisecond
+	comment       = ":\n\n"
 )
 
 // transferTime is how long a client has to send or take so many bytes.
@@ -45,7 +47,16 @@ type responder struct {
 	mu        sync.Mutex
 	mode      mode
 	broken    bool
-	keepAlive *time.Timer
+	flushed   time.Time
+	unflushed bool
+	keepAlive *time.Timer // or, while events are unflushed, their flush
+}
+
+// setHeader is for a response that is armed, whose keep-alive may be setting headers too.
+func (r *responder) setHeader(name, value string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.w.Header().Set(name, value)
 }
 
 // event writes whole events, and reports whether the client can still be reached.
@@ -79,22 +90,46 @@ func (r *responder) stream(size int, write func()) bool {
 	if r.mode != asEvents || r.broken {
 		return false
 	}
-	// The deadlines are best effort: an embedder's writer may have none.
-	control := http.NewResponseController(r.w)
-	_ = control.SetWriteDeadline(time.Now().Add(transferTime(size)))
+	if !r.unflushed || size > 4<<10 {
+		// The deadlines are best effort: an embedder's writer may have none.
+		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(transferTime(size)))
+	}
 	write()
+	if time.Since(r.flushed) >= burstInterval {
+		r.flush()
+	} else if !r.unflushed {
+		r.unflushed = true
+		r.keepAlive.Reset(burstInterval)
+	}
+	return !r.broken
+}
+
+func (r *responder) flush() {
+	control := http.NewResponseController(r.w)
 	r.broken = control.Flush() != nil
 	_ = control.SetWriteDeadline(time.Time{})
+	r.flushed, r.unflushed = time.Now(), false
 	r.arm()
-	return !r.broken
 }
 
 // arm schedules the comment that keeps proxies from closing a quiet response.
 func (r *responder) arm() {
 	if r.keepAlive == nil {
-		r.keepAlive = time.AfterFunc(keepAliveInterval, func() { r.event(comment) })
+		r.keepAlive = time.AfterFunc(keepAliveInterval, r.wake)
 	} else {
 		r.keepAlive.Reset(keepAliveInterval)
+	}
+}
+
+func (r *responder) wake() {
+	r.mu.Lock()
+	due := r.unflushed && r.mode == asEvents
+	if due {
+		r.flush()
+	}
+	r.mu.Unlock()
+	if !due {
+		r.event(comment)
 	}
 }
 

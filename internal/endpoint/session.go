@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -52,6 +53,7 @@ type Session struct {
 	id, key string // the id is a secret; a stateless client never sees its own
 	digest  digest
 	issued  time.Time
+	holding *holding
 	busy    atomic.Int32
 	used    atomic.Int64 // since started
 	level   atomic.Pointer[string]
@@ -160,7 +162,11 @@ func (s *Session) close(cause error) {
 }
 
 // track gives a request a context that the session can cancel.
-func (s *Session) track(x *Exchange) {
+func (s *Session) track(x *Exchange) error {
+	if h := s.holding; int(h.calls.Add(1)) > h.limit.Max && h.limit.Max > 0 {
+		h.calls.Add(-1)
+		return wire.Unavailable("too_many_calls", fmt.Sprintf("the caller has %d calls in flight already (%s)", h.limit.Max, h.limit.Setting), nil)
+	}
 	parent := context.Background() // in the session era a dropped connection cancels nothing
 	if s.Stateless {
 		parent = x.R.Context()
@@ -172,6 +178,7 @@ func (s *Session) track(x *Exchange) {
 	if s.cause != nil {
 		x.Cancel(s.cause)
 	}
+	return nil
 }
 
 func (s *Session) untrack(x *Exchange) {
@@ -179,6 +186,7 @@ func (s *Session) untrack(x *Exchange) {
 		return
 	}
 	x.Cancel(nil)
+	s.holding.calls.Add(-1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := len(s.calls) - 1

@@ -1,10 +1,12 @@
 package endpoint
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/foldmcp/fold/internal/wire"
@@ -17,6 +19,13 @@ var (
 	errSessionEnded = wire.Unavailable("session_ended", "the session ended during the call", nil)
 	errShuttingDown = wire.Unavailable("shutting_down", "the server is shutting down", nil)
 )
+
+// A holding is what one owner has open. Without authentication, each session has its own.
+type holding struct {
+	sessions int
+	calls    atomic.Int32
+	limit    Limit // of calls
+}
 
 // Sessions returns the live sessions.
 func (e *Endpoint) Sessions() []*Session {
@@ -82,12 +91,16 @@ func (e *Endpoint) tryAdd(s *Session) (*Session, error) {
 		return nil, errShuttingDown
 	case len(e.sessions) >= e.opts.Sessions.Max:
 		return nil, tooManySessions(e.opts.Sessions)
-	case e.opts.PerOwner.Max > 0 && e.perOwner[s.Owner] >= e.opts.PerOwner.Max:
+	case e.opts.PerOwner.Max > 0 && e.perOwner[s.Owner] != nil && e.perOwner[s.Owner].sessions >= e.opts.PerOwner.Max:
 		return nil, tooManySessions(e.opts.PerOwner)
 	default:
 		s.fleet, s.Attachment = e.opts.Fleet, e.opts.Attach(s)
 		e.sessions[s.key], e.hashes[s.Hash] = s, s
-		e.perOwner[s.Owner]++
+		s.holding = cmp.Or(e.perOwner[s.Owner], &holding{limit: e.opts.Calls})
+		s.holding.sessions++
+		if s.Owner != "" {
+			e.perOwner[s.Owner] = s.holding
+		}
 	}
 	s.busy.Add(1)
 	return s, nil
@@ -121,8 +134,8 @@ func (e *Endpoint) remove(s *Session, cause error, how ending, condition func(*S
 	}
 	delete(e.sessions, s.key)
 	delete(e.hashes, s.Hash)
-	e.perOwner[s.Owner]--
-	if e.perOwner[s.Owner] == 0 {
+	s.holding.sessions--
+	if s.holding.sessions == 0 {
 		delete(e.perOwner, s.Owner)
 	}
 	if how != leftHere && e.opts.Adopt && !s.Stateless {

@@ -63,6 +63,7 @@ func New(opts Options) *Router {
 		Hosts: opts.Server.AllowedHosts, HostsSetting: "server.allowedHosts",
 		BodyBytes: endpoint.Limit{Max: opts.Server.MaxBodyBytes, Setting: "server.maxBodyBytes"},
 		Sessions:  endpoint.Limit{Max: opts.Server.MaxSessions, Setting: "server.maxSessions"},
+		Calls:     endpoint.Limit{Max: opts.Server.MaxCallsPerPrincipal, Setting: "server.maxCallsPerPrincipal"},
 		PerOwner:  perPrincipal,
 		Idle:      opts.Server.SessionIdleMs.Duration(),
 		Adopt:     true,

@@ -41,6 +41,7 @@ type Server struct {
 	SessionIdleMs           Millis           `json:"sessionIdleMs,omitzero"`
 	MaxSessions             int              `json:"maxSessions,omitzero"`
 	MaxSessionsPerPrincipal int              `json:"maxSessionsPerPrincipal,omitzero"`
+	MaxCallsPerPrincipal    int              `json:"maxCallsPerPrincipal,omitzero"`
 	MetricsAddr             string           `json:"metricsAddr,omitzero"`
 	TLS                     *ServerTLS       `json:"tls,omitzero"` // nil serves plain HTTP
 	RedisURL                string           `json:"redisUrl,omitzero"`

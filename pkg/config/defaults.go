@@ -207,6 +207,7 @@ func (s Server) withDefaults() Server {
 	s.MaxResultBytes = cmp.Or(s.MaxResultBytes, 64*mib)
 	s.SessionIdleMs = cmp.Or(s.SessionIdleMs, 30*minute)
 	s.MaxSessions = cmp.Or(s.MaxSessions, 20_000)
+	s.MaxCallsPerPrincipal = cmp.Or(s.MaxCallsPerPrincipal, 1000)
 	s.MaxSessionsPerPrincipal = cmp.Or(s.MaxSessionsPerPrincipal, 1000)
 	return s
 }

@@ -67,6 +67,7 @@ func (r *report) server(c *Config) {
 	r.count("server.maxResultBytes", int64(s.MaxResultBytes))
 	r.millis("server.sessionIdleMs", s.SessionIdleMs)
 	r.count("server.maxSessions", int64(s.MaxSessions))
+	r.count("server.maxCallsPerPrincipal", int64(s.MaxCallsPerPrincipal))
 	r.count("server.maxSessionsPerPrincipal", int64(s.MaxSessionsPerPrincipal))
 	if host, p, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && (err != nil || port(p) < 0 || host != "" && !isHost(host)) {
 		r.add("server.metricsAddr", `must be an address to listen on, such as "127.0.0.1:9090" or ":9090"`)

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -164,11 +165,16 @@ func (s *Store) exchange(ctx context.Context, script *goredis.Script, meters []m
 	s.books.seq++
 	s.books.doubtSeq = s.books.seq
 	reply, err := script.Run(ctx, s.client, keys, s.clock.arg(), s.books.seq, periods, body).StringSlice()
-	if err != nil {
-		return "", err
+	if err != nil && s.pulse.stalled() { // Redis has not had its time; under the same number the batch counts once
+		again, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		defer cancel()
+		reply, err = script.Run(again, s.client, keys, s.clock.arg(), s.books.seq, periods, body).StringSlice()
 	}
-	if len(reply) != 1+len(meters) {
-		return "", errReply
+	if err == nil && len(reply) != 1+len(meters) {
+		err = errReply
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", errBatch, err)
 	}
 	marker = doubles(reply[0])
 	s.books.landed.Store(s.books.seq)
@@ -191,7 +197,7 @@ func (s *Store) survey() {
 		}
 		return err
 	})
-	if err == nil {
+	if err == nil || errors.Is(err, errSlow) {
 		_ = s.do(context.Background(), start, func(ctx context.Context) error { // a failure opens the breaker
 			_, err := s.exchange(ctx, chargeScript, meters, nil)
 			return err

@@ -33,6 +33,9 @@ const (
 
 var errSlow = fmt.Errorf("%w: the transfer takes more than %v", state.ErrUnavailable, patience)
 
+// errBatch marks a batch that is in doubt, which only a recovery can settle.
+var errBatch = errors.New("counting")
+
 //go:embed prelude.lua
 var prelude string
 
@@ -50,6 +53,7 @@ type Store struct {
 	root   string
 	marker string // the key by which this instance's batches count once
 	clock  clock
+	pulse  pulse
 
 	health atomic.Pointer[health]
 	// gate is shared by what works offline, and held by recovery for its last step.
@@ -107,7 +111,9 @@ func OpenWithClock(url string, log *slog.Logger, now func() time.Time) (*Store, 
 	}
 
 	var loop sync.WaitGroup
+	s.pulse.start = time.Now()
 	loop.Go(s.run)
+	loop.Go(func() { s.pulse.run(ctx) })
 	s.close = sync.OnceValue(func() error {
 		cancel()
 		loop.Wait()
@@ -190,7 +196,7 @@ func (s *Store) do(ctx context.Context, start time.Time, op func(context.Context
 	case limited && callers.Before(deadline) && !time.Now().Before(callers):
 		return context.DeadlineExceeded // a socket can time out just ahead of ctx
 	}
-	if errors.Is(err, errSlow) {
+	if errors.Is(err, errSlow) || s.pulse.stalled() && !errors.Is(err, errBatch) {
 		return errSlow
 	}
 	s.setHealth(h, err)

@@ -1,0 +1,38 @@
+package redis
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+const beatEvery, stallFrom = 50 * time.Millisecond, 150 * time.Millisecond
+
+// A pulse notices when this process was kept from running, as by a CPU quota. A
+// time-out then says nothing of Redis, and must not make limits fail open.
+type pulse struct {
+	start           time.Time
+	beat, lastStall atomic.Int64 // since start
+}
+
+func (p *pulse) run(ctx context.Context) {
+	for ticks := time.Tick(beatEvery); ; {
+		p.stalled()
+		p.beat.Store(int64(time.Since(p.start)))
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// stalled reports whether a stall has taken up part of the last wait for Redis.
+func (p *pulse) stalled() bool {
+	now := time.Since(p.start)
+	if beat := p.beat.Load(); beat > 0 && now-time.Duration(beat) > stallFrom {
+		p.lastStall.Store(int64(now))
+	}
+	last := p.lastStall.Load()
+	return last > 0 && now-time.Duration(last) < patience
+}
