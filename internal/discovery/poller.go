@@ -28,6 +28,8 @@ const (
 	minGap = 100 * time.Millisecond
 	// firstRetry is short because a sidecar often starts just after its gateway.
 	firstRetry = 250 * time.Millisecond
+	// startPatience keeps a source that stays down from holding back the static upstreams for good.
+	startPatience = 30 * time.Second
 )
 
 // Options connect a Poller to its gateway.
@@ -56,6 +58,8 @@ type Poller struct {
 	retry    chan struct{}
 	synced   chan struct{}
 	status   atomic.Pointer[Status]
+	began    time.Time
+	applied  atomic.Bool
 
 	mu      sync.Mutex // orders syncs and retries
 	digest  [sha256.Size]byte
@@ -75,7 +79,7 @@ func New(cfg config.Discovery, opts Options) (*Poller, error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	p := &Poller{source: src, interval: interval, opts: opts, retry: make(chan struct{}, 1), synced: make(chan struct{})}
+	p := &Poller{source: src, interval: interval, opts: opts, retry: make(chan struct{}, 1), synced: make(chan struct{}), began: time.Now()}
 	p.status.Store(new(Status))
 	return p, nil
 }
@@ -85,6 +89,9 @@ func (p *Poller) Status() Status { return *p.status.Load() }
 
 // Synced is closed after the first attempt, whatever came of it.
 func (p *Poller) Synced() <-chan struct{} { return p.synced }
+
+// Ready reports whether a document has been applied, or has been waited for long enough.
+func (p *Poller) Ready() bool { return p.applied.Load() || time.Since(p.began) >= startPatience }
 
 // Retry has a rejected document tried again. It does not wait for that.
 func (p *Poller) Retry() {
@@ -181,6 +188,7 @@ func (p *Poller) apply(document []byte) {
 		return
 	}
 	p.refused, p.refusal, p.count = nil, nil, len(upstreams)
+	p.applied.Store(true)
 	p.record(Applied, nil)
 }
 

@@ -256,3 +256,20 @@ func TestUnsetBearerStopsStartUp(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestReadinessWaitsForADocumentButNotForGood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		late, dead := start(t, nil), start(t, nil)
+		if late.Ready() {
+			t.Error("it is ready after a failed poll")
+		}
+		late.serve(text(one))
+		late.want(t, firstRetry, Applied, "a")
+		if !late.Ready() || dead.Ready() {
+			t.Errorf("ready with a document: %v; without: %v", late.Ready(), dead.Ready())
+		}
+		if time.Sleep(startPatience); !dead.Ready() {
+			t.Error("it waits for good")
+		}
+	})
+}

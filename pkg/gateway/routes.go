@@ -48,13 +48,9 @@ func (g *Gateway) serveReady(w http.ResponseWriter, _ *http.Request) {
 	}
 	// Until then its lists would lack every discovered tool. Upstreams do not
 	// count: their failure would take all the gateways out at once.
-	if g.poller != nil {
-		select {
-		case <-g.poller.Synced():
-		default:
-			http.Error(w, "waiting for discovery", http.StatusServiceUnavailable)
-			return
-		}
+	if g.poller != nil && !g.poller.Ready() {
+		http.Error(w, "waiting for discovery", http.StatusServiceUnavailable)
+		return
 	}
 	http.Error(w, "ok", http.StatusOK)
 }
