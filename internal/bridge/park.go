@@ -74,6 +74,11 @@ type inputRequest struct {
 	message *wire.Message
 }
 
+func withID(id []byte) func(inputRequest) bool {
+	key := wire.Key(id)
+	return func(r inputRequest) bool { return wire.Key(r.message.ID()) == key }
+}
+
 func (p *parkable) attach(x *endpoint.Exchange) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -97,6 +102,7 @@ func (p *parkable) receive(m *wire.Message) bool {
 	switch {
 	case refused:
 		p.missing |= needs
+	case m.IsRequest() && slices.ContainsFunc(p.requests, withID(m.ID())): // the session's cap counts ids, so it does not bound repeats
 	case m.IsRequest():
 		p.count++
 		p.requests = append(p.requests, inputRequest{"input-" + strconv.Itoa(p.count), m})
@@ -105,8 +111,7 @@ func (p *parkable) receive(m *wire.Message) bool {
 		default:
 		}
 	case m.Method == wire.Cancelled:
-		id := wire.Key(m.Params().Get("requestId"))
-		p.requests = slices.DeleteFunc(p.requests, func(r inputRequest) bool { return wire.Key(r.message.ID()) == id })
+		p.requests = slices.DeleteFunc(p.requests, withID(m.Params().Get("requestId")))
 	case m.Method != wire.Progress:
 		p.link.notify(m, p.x)
 	case p.x != nil && p.token != nil:

@@ -52,7 +52,7 @@ func (l *link) publish(m *wire.Message, topic wire.Topic) {
 	var names []string
 	l.mu.Lock()
 	for sub, held := range l.subscriptions {
-		if !held.Covers(topic) {
+		if topic.Name == "" || !held.Covers(topic) { // one without a name may have no params to put a name in
 			continue
 		}
 		if name := sub.public + topic.Name[len(held.Name):]; !slices.Contains(names, name) && l.allows(held.who, &topic) {

@@ -1,0 +1,39 @@
+package relay
+
+import (
+	"testing"
+
+	"github.com/foldmcp/fold/e2e/internal/rig"
+)
+
+func TestUpdateThatNamesNoResourceReachesNobody(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, nil)
+	c := rig.Connect(t, federation(t, "", up).URL, rig.Session)
+	heard := c.Listen("")
+	c.Call("resources/subscribe", `{"uri":"fold://a/"}`).Result()
+	c.Call("resources/subscribe", `{"uri":"fold://a/note://1"}`).Result()
+
+	stream := streamOf(t, up, up.Await("resources/subscribe", 1).Session)
+	for _, params := range []rig.JSON{"", `,"params":null`, `,"params":[]`, `,"params":{"uri":7}`} {
+		stream.Send(`{"jsonrpc":"2.0","method":"notifications/resources/updated"` + params + "}")
+	}
+	stream.Notify("notifications/resources/updated", `{"uri":"note://1"}`)
+	equal(t, "the first update", heard.Until("notifications/resources/updated").Get("params"), `{"uri":"fold://a/note://1"}`)
+}
+
+func TestRepeatedQuestionIsKeptOnce(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": func(x *rig.Exchange) {
+		for range 50 {
+			x.Send(rig.Request("1", "elicitation/create", question))
+		}
+		x.Send(rig.Request("2", "ping", ""))
+		hang(x)
+	}})
+	c := asked.Connect(t, passthrough(t, up.URL).URL, rig.Stateless)
+	first := c.Call("tools/call", echoCall).Result()
+	up.Await("", 1) // the ping's answer, so all the questions have been read
+	again := c.Call("tools/call", rig.JSON(echoCall).With(`"requestState":`+first.Get("requestState"))).Result()
+	equal(t, "questions", len(again.Get("inputRequests").Members()), 1)
+}
