@@ -135,23 +135,25 @@ func (u *Upstream) connect(ctx context.Context, r *replica, hello Hello) (*Sessi
 
 func (u *Upstream) attempt(ctx context.Context, r *replica, hello Hello, d dialect, line **pipeline) (s *Session, err error) {
 	s = u.newSession(r, hello)
+	if d == stateless {
+		s.agreeOn(wire.VersionStateless)
+	}
 	switch {
+	case *line != nil:
+		(*line).serve(s)
 	case u.opts.Pipe != nil:
-		if *line == nil {
-			pipe, err := u.opts.Pipe(ctx)
-			if err != nil {
-				return nil, u.broken(ctx, err)
-			}
-			*line = newPipeline(pipe, s)
+		pipe, err := u.opts.Pipe(ctx)
+		if err != nil {
+			return nil, u.broken(ctx, err)
 		}
-		s.transport = (*line).serve(s)
+		*line = startPipeline(pipe, s)
 	case d == legacySSE:
 		pipe, err := dialSSE(ctx, s)
 		if err != nil {
 			s.end(err)
 			return nil, u.otherDialect(err, nil)
 		}
-		s.transport = newPipeline(pipe, s)
+		startPipeline(pipe, s)
 	}
 	if d == stateless {
 		err = s.discover(ctx)
@@ -190,7 +192,6 @@ func (s *Session) greet(ctx context.Context, method string, params []byte) (*wir
 }
 
 func (s *Session) discover(ctx context.Context) error {
-	s.Server.Version = wire.VersionStateless
 	result, err := s.greet(ctx, wire.Discover, nil)
 	switch {
 	case err != nil:
@@ -212,7 +213,7 @@ func (s *Session) initialize(ctx context.Context) error {
 	if !slices.Contains(wire.SessionVersions, version) {
 		return wrongDialect{s.up.fail(ReasonRefused, fmt.Sprintf("speaks revision %.40q of MCP, which fold does not", version), nil)}
 	}
-	s.Server.Version = version
+	s.agreeOn(version)
 	// Servers speak up as soon as they are initialized, and drop what no stream is there for.
 	if !s.hello.probe {
 		s.transport.attend(ctx)

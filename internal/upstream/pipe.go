@@ -31,17 +31,17 @@ type pipeline struct {
 	why     error // set before over is closed
 }
 
-func newPipeline(pipe Pipe, s *Session) *pipeline {
+func startPipeline(pipe Pipe, s *Session) *pipeline {
 	p := &pipeline{pipe: pipe, over: make(chan struct{})}
 	p.serve(s)
 	go p.run()
 	return p
 }
 
-// serve hands the pipe to the next attempt at a session.
-func (p *pipeline) serve(s *Session) *pipeline {
+// serve makes the pipe the transport of the next attempt at a session.
+func (p *pipeline) serve(s *Session) {
+	s.transport = p // before run can see s, as it may have a ping to answer
 	p.session.Store(s)
-	return p
 }
 
 func (p *pipeline) run() {
@@ -64,8 +64,15 @@ func (p *pipeline) run() {
 			s.mu.Lock()
 			c := s.calls[wire.Key(m.ID())]
 			s.mu.Unlock()
-			if c != nil {
-				c.finish(outcome{reply: m})
+			if c == nil {
+				continue
+			}
+			c.finish(outcome{reply: m})
+			if c.first { // whoever gets the next message may read the session's version
+				select {
+				case <-s.agreed:
+				case <-s.ctx.Done():
+				}
 			}
 		default:
 			s.receive(m, nil)

@@ -27,8 +27,9 @@ type Session struct {
 	replica   *replica
 	hello     Hello
 	transport transport
-	id        string      // the upstream's; empty if it gave none
-	joined    atomic.Bool // another process has its stream
+	id        string        // the upstream's; empty if it gave none
+	agreed    chan struct{} // closed when the opening has set Server.Version
+	joined    atomic.Bool   // another process has its stream
 	discarded atomic.Bool
 
 	ctx       context.Context // its lifetime
@@ -55,10 +56,15 @@ type transport interface {
 }
 
 func (u *Upstream) newSession(r *replica, hello Hello) *Session {
-	s := &Session{up: u, replica: r, hello: hello.withDefaults(), calls: map[string]*Call{}}
+	s := &Session{up: u, replica: r, hello: hello.withDefaults(), calls: map[string]*Call{}, agreed: make(chan struct{})}
 	s.ctx, s.end = context.WithCancelCause(u.ctx)
 	s.transport = streamable{s}
 	return s
+}
+
+func (s *Session) agreeOn(version string) {
+	s.Server.Version = version
+	close(s.agreed)
 }
 
 func (s *Session) overHTTP() bool {
