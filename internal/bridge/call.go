@@ -79,7 +79,7 @@ func (l *Link) relay(conn *connection, c *Call) (*wire.Message, error) {
 		if x.Stateless {
 			return l.sendStateless(x.Context(), conn, c)
 		}
-		return l.loop(conn, c)
+		return l.inRounds(conn, c)
 	}
 	l.syncLevel(x.Context(), conn, x.Level())
 	if x.Stateless {

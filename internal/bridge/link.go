@@ -233,7 +233,7 @@ func (l *Link) install(conn *connection) bool {
 	if l.known.Swap(&conn.Server) != nil && l.opts.Renewed != nil {
 		l.opts.Renewed()
 	}
-	context.AfterFunc(conn.Context(), func() { l.recover(conn) })
+	context.AfterFunc(conn.Context(), func() { l.replaceIfLost(conn) })
 	return true
 }
 
@@ -243,9 +243,9 @@ func (l *Link) reconnects() bool {
 	return l.opts.Lot == nil || !l.opts.Once && l.up.Config().OnSessionLoss != config.SessionLossFail
 }
 
-// recover replaces a lost session at once if someone is waiting for its
+// replaceIfLost replaces a lost session at once if someone is waiting for its
 // notifications. Otherwise the next call finds it lost.
-func (l *Link) recover(conn *connection) {
+func (l *Link) replaceIfLost(conn *connection) {
 	if !conn.Lost() {
 		return
 	}

@@ -15,9 +15,9 @@ const maxRounds = 10
 
 var errTookTooLong = wire.Unavailable(upstream.ReasonUnanswered, "the call and its input took longer than timeouts.totalMs", nil)
 
-// loop serves a session-era client from a stateless upstream: it puts each
+// inRounds serves a session-era client from a stateless upstream: it puts each
 // input request to the client, and repeats the call with the answers.
-func (l *Link) loop(conn *connection, c *Call) (*wire.Message, error) {
+func (l *Link) inRounds(conn *connection, c *Call) (*wire.Message, error) {
 	x, m := c.X, c.X.Message
 	stripEra(m)
 	if level := x.Level(); level != "" {
@@ -46,7 +46,7 @@ func (l *Link) loop(conn *connection, c *Call) (*wire.Message, error) {
 			ctx, cancel = context.WithDeadlineCause(ctx, deadline, errTookTooLong)
 			defer cancel()
 		}
-		answers, refusal, err := gather(ctx, x, result.Open("inputRequests"), &opened)
+		answers, refusal, err := askForInput(ctx, x, result.Open("inputRequests"), &opened)
 		if refusal != nil {
 			refusal.SetID(x.ID())
 		}
@@ -65,9 +65,9 @@ func (l *Link) loop(conn *connection, c *Call) (*wire.Message, error) {
 	}
 }
 
-// gather puts input requests to the client, all at once, and returns the
+// askForInput puts input requests to the client, all at once, and returns the
 // answers by key, or the first error that the client answers.
-func gather(ctx context.Context, x *endpoint.Exchange, requests *wire.Node, opened *[]string) (answers *wire.Node, refusal *wire.Message, err error) {
+func askForInput(ctx context.Context, x *endpoint.Exchange, requests *wire.Node, opened *[]string) (answers *wire.Node, refusal *wire.Message, err error) {
 	if requests.Len() == 0 { // the upstream is shedding load
 		if !new(upstream.Backoff).Wait(ctx, 0) {
 			return nil, nil, context.Cause(ctx)
@@ -91,7 +91,7 @@ func gather(ctx context.Context, x *endpoint.Exchange, requests *wire.Node, open
 		}
 		id := wire.Quote(key)
 		// What is still open when the round ends is withdrawn, so that no dialog stays up.
-		defer x.Session.Withdraw(ctx, wire.NewRequest(nil, wire.Cancelled, wire.Object().Set("requestId", id).Bytes()), x)
+		defer x.Session.Withdraw(ctx, wire.NewCancellation(id), x)
 		if !x.Session.Ask(wire.NewRequest(id, request.Text("method"), request.Get("params")), x, &endpoint.Ask{
 			While: ctx,
 			Receive: func(_ context.Context, m *wire.Message) error {

@@ -85,8 +85,8 @@ func (l *Library) add(can wire.Capabilities) *Shelf {
 	return s
 }
 
-// Shelves returns the shelves that are in use.
-func (l *Library) Shelves() []*Shelf {
+// inUse returns the shelves that are in use.
+func (l *Library) inUse() []*Shelf {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return slices.Collect(maps.Values(l.shelves))
@@ -106,7 +106,7 @@ func (l *Library) changed(change string) {
 
 // Invalidate drops, from every shelf, the lists that a notification is about.
 func (l *Library) Invalidate(change string) {
-	for _, s := range l.Shelves() {
+	for _, s := range l.inUse() {
 		s.Invalidate(change)
 	}
 }

@@ -121,7 +121,7 @@ func (l *List) withhold(tool *wire.Node, name string, ns Namespace, shape *Shape
 	if shape.Withholds(ns, name) != "" || l.unapproved[name] != "" {
 		return true
 	}
-	if shape.Locked() {
+	if shape.locked() {
 		if reason := shape.pins.Check(name, tool.Bytes()); reason != "" {
 			l.unapproved[name] = reason
 			return true
@@ -141,7 +141,7 @@ func (l *List) Withholds(name string, shape *Shape) string {
 	switch {
 	case l.index[name] != nil:
 		return ""
-	case shape.Locked():
+	case shape.locked():
 		return cmp.Or(l.unapproved[name], pinning.ReasonNotLocked)
 	}
 	return ReasonUnlisted

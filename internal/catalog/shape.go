@@ -44,16 +44,16 @@ func (s *Shape) Equal(other *Shape) bool {
 	if s == nil || other == nil {
 		return s == other
 	}
-	return reflect.DeepEqual(&s.tools, &other.tools) && s.Locked() == other.Locked() && (!s.Locked() || s.pins.Digest() == other.pins.Digest())
+	return reflect.DeepEqual(&s.tools, &other.tools) && s.locked() == other.locked() && (!s.locked() || s.pins.Digest() == other.pins.Digest())
 }
 
-// Locked reports whether only tools in the lock file may be used.
-func (s *Shape) Locked() bool { return s != nil && s.pins != nil }
+// locked reports whether only tools in the lock file may be used.
+func (s *Shape) locked() bool { return s != nil && s.pins != nil }
 
 // Closed reports whether only listed tools may be called. Some servers trim a
 // name or ignore its case, so another spelling could reach a tool that is withheld.
 func (s *Shape) Closed() bool {
-	return s.Locked() || s != nil && len(s.tools.Exclude)+len(s.tools.Rename) > 0
+	return s.locked() || s != nil && len(s.tools.Exclude)+len(s.tools.Rename) > 0
 }
 
 // Public returns the one name by which clients know a tool.

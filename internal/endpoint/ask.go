@@ -52,9 +52,7 @@ func (s *Session) Ask(request *wire.Message, via *Exchange, ask *Ask) bool {
 		return false
 	}
 	request.SetID(id)
-	if via == nil || !via.Send(request) {
-		s.Notify(request)
-	}
+	s.sendVia(via, request)
 	request.SetID(ask.id)
 	return true
 }
@@ -67,8 +65,13 @@ func (s *Session) Withdraw(while context.Context, notice *wire.Message, via *Exc
 		return
 	}
 	notice.Params().Set("requestId", []byte(id))
-	if via == nil || !via.Send(notice) {
-		s.Notify(notice)
+	s.sendVia(via, notice)
+}
+
+// sendVia sends m on a call's stream if there is one that is open, and otherwise on the session's.
+func (s *Session) sendVia(via *Exchange, m *wire.Message) {
+	if via == nil || !via.Send(m) {
+		s.Notify(m)
 	}
 }
 
@@ -86,9 +89,7 @@ func (s *Session) abandon(x *Exchange, failed bool) {
 		if ask == nil {
 			return
 		}
-		if notice := wire.NewRequest(nil, wire.Cancelled, wire.Object().Set("requestId", []byte(id)).Bytes()); !x.Send(notice) {
-			s.Notify(notice)
-		}
+		s.sendVia(x, wire.NewCancellation([]byte(id)))
 		refusal := wire.InvalidRequest(ReasonCancelled, "the call that it came with is over").Response(ask.id, false, "")
 		go func() { _ = ask.Receive(ask.While, refusal) }() // the upstream may be past caring
 	}

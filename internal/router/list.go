@@ -62,8 +62,11 @@ func (rt *Router) gather(c *call, kind catalog.Kind) (gathering, error) {
 		if err != nil {
 			failed.add(m.ID, err)
 			list = r.shelf.Last(kind)
-		} else if private = private || list.Private; c.x.Stateless {
-			life = min(life, r.shelf.Life(r.fill))
+		} else {
+			private = private || list.Private
+			if c.x.Stateless {
+				life = min(life, r.shelf.Life(r.fill))
+			}
 		}
 		if list != nil {
 			view := list.View(c.class(), func(name string) bool { return c.decide(m.ID, useOf(kind, name)).Allowed })

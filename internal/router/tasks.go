@@ -99,9 +99,7 @@ func (rt *Router) forgetTask(c *call) error {
 // trackTask records a task that a result announces, and renames one that it reports on.
 func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) error {
 	if t := c.task; t != nil {
-		if related := result.Open("_meta").Open(wire.MetaRelatedTask); related.Has("taskId") {
-			related.SetText("taskId", t.public)
-		}
+		t.renameRelated(result)
 		if c.event.Method == wire.TaskResult || ended(result) {
 			c.x.Session.HoldEverywhere(c.x.Context(), t.public, time.Time{})
 		}
@@ -140,10 +138,15 @@ func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) 
 	if !c.x.Stateless && !ended(report) {
 		c.x.Session.HoldEverywhere(c.x.Context(), t.public, time.Now().Add(life))
 	}
+	t.renameRelated(result)
+	return nil
+}
+
+// renameRelated gives the task that a result says it belongs to t's public id.
+func (t *task) renameRelated(result *wire.Node) {
 	if related := result.Open("_meta").Open(wire.MetaRelatedTask); related.Has("taskId") {
 		related.SetText("taskId", t.public)
 	}
-	return nil
 }
 
 func ended(report *wire.Node) bool {

@@ -127,11 +127,10 @@ func (s *Session) exchange(ctx context.Context, r *replica, c *Call) (*wire.Mess
 	}
 	// Closing the response is the cancellation in the stateless era, and only over HTTP.
 	if ctx.Err() != nil && !c.first && (!s.Server.Stateless() || !s.overHTTP()) {
-		params := wire.Object().Set("requestId", c.Message.ID())
+		notice := wire.NewCancellation(c.Message.ID())
 		if why, ok := errors.AsType[*wire.Error](context.Cause(ctx)); ok && why.Message != "" {
-			params.SetText("reason", why.Message)
+			notice.Params().SetText("reason", why.Message)
 		}
-		notice := wire.NewRequest(nil, wire.Cancelled, params.Bytes())
 		s.up.spawn(func() { s.tell(notice) })
 	}
 	return nil, s.up.broken(ctx, err)

@@ -16,7 +16,7 @@ const (
 	HeaderVersion     = "Mcp-Protocol-Version"
 	HeaderMethod      = "Mcp-Method"
 	HeaderName        = "Mcp-Name"
-	HeaderParamPrefix = "Mcp-Param-"
+	headerParamPrefix = "Mcp-Param-"
 )
 
 // Media types.
@@ -93,7 +93,7 @@ func appendParams(params []Param, schema *Node, path []string) []Param {
 	for name, property := range schema.Open("properties").Children() {
 		at := append(slices.Clip(path), name)
 		if header := property.Text("x-mcp-header"); httpguts.ValidHeaderFieldName(header) && len(params) < maxParams {
-			params = append(params, Param{http.CanonicalHeaderKey(HeaderParamPrefix + header), at})
+			params = append(params, Param{http.CanonicalHeaderKey(headerParamPrefix + header), at})
 		}
 		params = appendParams(params, property, at)
 	}
@@ -158,7 +158,7 @@ func CheckParams(call *Message, params []Param, h http.Header) error {
 func ParamHeaders(h http.Header) []Header {
 	var headers []Header
 	for name, values := range h {
-		if strings.HasPrefix(name, HeaderParamPrefix) {
+		if strings.HasPrefix(name, headerParamPrefix) {
 			for _, value := range values {
 				headers = append(headers, Header{name, value})
 			}

@@ -53,6 +53,11 @@ func NewRequest(id []byte, method string, params []byte) *Message {
 	return m
 }
 
+// NewCancellation returns the notification that withdraws a request.
+func NewCancellation(id []byte) *Message {
+	return NewRequest(nil, Cancelled, Object().Set("requestId", id).Bytes())
+}
+
 // NewResult returns a successful response.
 func NewResult(id, result []byte) *Message { return newResponse(id, nameResult, result) }
 
