@@ -134,7 +134,8 @@ func (l *Link) adopt(text []byte) {
 			return
 		}
 		go func() {
-			if l.Inherit(); r.Replaces != "" && l.opts.Session == nil {
+			l.Inherit()
+			if r.Replaces != "" && l.opts.Session == nil {
 				l.restore(conn) // the twin knew only its own listeners
 			}
 		}()
@@ -162,7 +163,8 @@ func (l *Link) Inherit() {
 		case err != nil: // it is tried again after the outage
 			return
 		case r.Handle == own.Handle:
-			if l.stray.Store(nil); attended || !conn.Joined() {
+			l.stray.Store(nil)
+			if attended || !conn.Joined() {
 				return
 			}
 		case r.Greeting != nil && r.Handle.ID != own.Replaces:
@@ -259,7 +261,8 @@ func (l *Link) divert(s *upstream.Session, m *wire.Message) bool {
 	twins, complete := l.presences(s)
 	calls, caller := s.Calls(), ""
 	for id, twin := range twins {
-		if calls += twin.Calls; twin.Calls > 0 {
+		calls += twin.Calls
+		if twin.Calls > 0 {
 			caller = id
 		}
 	}

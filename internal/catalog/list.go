@@ -192,7 +192,8 @@ func (l *List) View(class Class, allows func(name string) bool) *View {
 	v.index = sync.OnceValue(func() *search.Index {
 		tools := make([][]byte, len(v.Items))
 		for i, item := range v.Items {
-			if tools[i] = item.JSON; item.AppOnly {
+			tools[i] = item.JSON
+			if item.AppOnly {
 				tools[i] = wire.Empty // it keeps its place, and has no word to be found by
 			}
 		}

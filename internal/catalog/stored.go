@@ -52,7 +52,8 @@ func (s *Shelf) read(ctx context.Context, kind Kind, f *Fill, how reading) {
 			for _, entry := range wire.ParseNode(st.Entries).Children() {
 				f.list.add(entry, s.opts.Namespace, f.shape)
 			}
-			if f.age = max(f.started.Sub(time.UnixMilli(st.ReadAt)), 0); s.Life(f) > 0 {
+			f.age = max(f.started.Sub(time.UnixMilli(st.ReadAt)), 0)
+			if s.Life(f) > 0 {
 				return
 			}
 		}

@@ -121,7 +121,8 @@ func (s *Session) Note(ctx context.Context, key string, value []byte) {
 		return
 	}
 	// Without the store, the session goes on as each gateway knows it.
-	if ctx = context.WithoutCancel(ctx); len(value) == 0 {
+	ctx = context.WithoutCancel(ctx)
+	if len(value) == 0 {
 		_ = s.fleet.Store.Delete(ctx, s.Bucket(), key)
 	} else {
 		_ = s.fleet.Store.Put(ctx, s.Bucket(), key, value, NoteLife)
@@ -209,7 +210,8 @@ func (s *Session) HoldEverywhere(ctx context.Context, work string, until time.Ti
 	s.mu.Lock()
 	_, held := s.holds[work]
 	s.mu.Unlock()
-	if s.Hold(work, until); time.Until(until) > 0 {
+	s.Hold(work, until)
+	if time.Until(until) > 0 {
 		s.Note(ctx, keyHold+work, fleet.Encode(until))
 	} else if held {
 		s.Note(ctx, keyHold+work, nil)

@@ -122,7 +122,8 @@ func (c *call) consult(result *wire.Node) error {
 		return nil
 	}
 	q := c.query(phase, c.member, c.event.Method, c.use.name)
-	if q.Params = c.params; result != nil {
+	q.Params = c.params
+	if result != nil {
 		q.Result = result.Bytes()
 	}
 	verdict := h.Ask(c.x.Context(), q)

@@ -71,7 +71,8 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	outcome := callOutcome(reply, err)
 	c.member.metrics.Call(outcome, time.Since(began))
 	span.EndClient(outcome)
-	if c.event.SessionReset = out.Reset; out.Reset {
+	c.event.SessionReset = out.Reset
+	if out.Reset {
 		c.member.metrics.SessionReset()
 	}
 

@@ -93,7 +93,8 @@ func (u *Upstream) Hear(v Verdict) {
 		r.breaker.Succeed()
 	case v.Until.IsZero():
 		// Failures that cross on their way open the breaker only as they are heard.
-		if r.breaker.Fail(s.breaker); r.breaker.Wait() > 0 {
+		r.breaker.Fail(s.breaker)
+		if r.breaker.Wait() > 0 {
 			u.report(r, true)
 		}
 	default:
