@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,23 +27,22 @@ func TestClientsThatStallAreDisconnected(t *testing.T) {
 	c := g.connect("ann", rig.Stateless)
 	request := asSent(c, http.MethodPost, padded(8*kib))
 	stranger := asSent(rig.ClientOptions{}.New(t, g.URL, rig.Session), http.MethodPost, padded(8*kib))
-	stalled := map[string]io.Reader{}
+	var stalled sync.WaitGroup
+	defer stalled.Wait()
 	for what, text := range map[string]string{"a header": request[:20], "a body": request[:2*kib], "a body with no token": stranger[:2*kib]} {
 		conn := g.dial(text)
 		_ = conn.SetReadDeadline(time.Now().Add(patience)) // the connection is open
-		stalled[what] = conn
+		stalled.Go(func() {
+			if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("a client that stops in %s stays connected", what)
+			}
+		})
 	}
 	g.dial(asSent(c, http.MethodPost, c.Message("tools/call", callWithProgress)))
-	deadline := time.After(patience)
 	select {
 	case <-ended:
-	case <-deadline:
+	case <-time.After(patience):
 		t.Error("the call of a client that does not read goes on")
-	}
-	for what, conn := range stalled {
-		if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Errorf("a client that stops in %s stays connected", what)
-		}
 	}
 }
 

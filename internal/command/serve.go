@@ -53,7 +53,8 @@ func Serve(ctx context.Context, listener net.Listener, s Server) error {
 		}),
 		TLSConfig:         s.TLS,
 		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute, // longer than load balancers keep a connection
+		ReadTimeout:       30 * time.Second, // net/http waits even for the body of a request that was refused
+		IdleTimeout:       2 * time.Minute,  // longer than load balancers keep a connection
 		MaxHeaderBytes:    128 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
