@@ -3,15 +3,12 @@
 package ship
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
+	"github.com/foldmcp/fold/e2e/internal/dockertest"
 	"github.com/foldmcp/fold/e2e/internal/proc"
 	"github.com/foldmcp/fold/e2e/internal/rig"
 )
@@ -21,8 +18,8 @@ const contextVariable = "FOLD_TEST_BUILD_CONTEXT"
 // The daemon has a network and mounts of its own, and so can pull nothing. The host's
 // compiler therefore stands in for the Dockerfile's first stage, and scratch for Node.js.
 func TestImages(t *testing.T) {
-	if context := os.Getenv(contextVariable); context != "" {
-		runImages(t, context)
+	if dockertest.Isolated() {
+		runImages(t, os.Getenv(contextVariable))
 		return
 	}
 	source, context := clone(t), t.TempDir()
@@ -32,33 +29,12 @@ func TestImages(t *testing.T) {
 	_, stages, _ := strings.Cut(string(read(t, source+"/Dockerfile")), "\nFROM scratch")
 	write(t, context, "Dockerfile", "ARG STDIO_BASE=scratch\nFROM scratch AS build\nCOPY out /out\nFROM scratch"+stages)
 
-	cmd := exec.Command(os.Args[0], "-test.run", "^TestImages$")
-	cmd.Env = append(os.Environ(), contextVariable+"="+context)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
-	if out, err := cmd.CombinedOutput(); errors.Is(err, syscall.EPERM) {
-		t.Skip("a Docker daemon cannot start here: making namespaces needs root")
-	} else if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
-func startDaemon(t *testing.T) (docker func(args ...string) string) {
-	unpacked := filepath.Join(os.Getenv("FOLD_TOOLS"), "docker")
-	libraries, _ := filepath.Glob(unpacked + "/usr/lib/*-linux-*")
-	older, _ := filepath.Glob(unpacked + "/lib/*-linux-*")
-	t.Setenv("PATH", unpacked+"/usr/bin:"+unpacked+"/usr/sbin:"+os.Getenv("PATH"))
-	t.Setenv("LD_LIBRARY_PATH", strings.Join(append(libraries, older...), ":"))
-	run(t, "", nil, "ip", "link", "set", "lo", "up")
-	must(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, ""))
-	const host = "--host=unix:///run/test-docker.sock"
-	daemon := proc.Start(t, exec.Command("dockerd", host, "--data-root=/run/data", "--storage-driver=vfs", "--iptables=false",
-		"--config-file", write(t, "/run", "daemon.json", `{"deprecated-key-path": "/run/key.json"}`)))
-	daemon.Stderr.Await(t, "API listen on")
-	return func(args ...string) string { return run(t, "", nil, "docker", append([]string{host}, args...)...) }
+	dockertest.Isolate(t, contextVariable+"="+context)
 }
 
 func runImages(t *testing.T, context string) {
-	docker := startDaemon(t)
+	must(t, dockertest.Start(t))
+	docker := func(args ...string) string { return dockertest.Docker(t, args...) }
 	for _, image := range commands {
 		docker("build", "--target", image, "--tag", image+":dev", context)
 		contains(t, docker("inspect", "--format", "{{.Config.User}}", image+":dev"), "65532:65532")
