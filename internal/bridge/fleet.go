@@ -71,7 +71,8 @@ func (l *Link) dial(background bool) (s *upstream.Session, joined bool, err erro
 			break
 		}
 		r, _ := fleet.Decode[record](current)
-		switch old = current; {
+		old = current
+		switch {
 		case r.Greeting != nil && r.Handle != lost:
 			if s, err := l.up.Join(r.Handle, r.Greeting, hello); err == nil {
 				return s, true, nil

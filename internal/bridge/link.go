@@ -196,29 +196,38 @@ func newConnection(s *upstream.Session) *connection {
 
 func (l *Link) open(o *opening, background bool) {
 	s, joined, err := l.dial(background)
-	o.err = err
 	if err == nil {
-		o.conn = newConnection(s)
-		if !joined || l.opts.Session == nil {
-			l.restore(o.conn)
-		}
-		if l.install(o.conn) {
-			if joined {
-				go l.Inherit()
-			}
-		} else if o.conn = l.current.Load(); joined || o.conn != nil && o.conn.Handle() == s.Handle() {
-			s.Detach()
-		} else {
-			s.Close()
-		}
-		if o.conn == nil {
-			o.err = errClosed
-		}
+		o.conn, err = l.takeUp(s, joined)
 	}
+	o.err = err
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.opening = nil
 	close(o.done)
+}
+
+// takeUp returns the link's connection: one on s, unless another got there first.
+func (l *Link) takeUp(s *upstream.Session, joined bool) (*connection, error) {
+	conn := newConnection(s)
+	if !joined || l.opts.Session == nil {
+		l.restore(conn)
+	}
+	if l.install(conn) {
+		if joined {
+			go l.Inherit()
+		}
+		return conn, nil
+	}
+	other := l.current.Load()
+	if joined || other != nil && other.Handle() == s.Handle() {
+		s.Detach()
+	} else {
+		s.Close()
+	}
+	if other == nil {
+		return nil, errClosed
+	}
+	return other, nil
 }
 
 // install makes conn the link's, unless the link is closed or has one.

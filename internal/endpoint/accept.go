@@ -203,7 +203,8 @@ func (x *Exchange) checkStateless(version string) error {
 			return wire.HeaderMismatch(wire.HeaderName)
 		}
 	}
-	if x.level = m.Meta().Text(wire.MetaLogLevel); m.Meta().Has(wire.MetaLogLevel) && wire.Severity(x.level) == 0 {
+	x.level = m.Meta().Text(wire.MetaLogLevel)
+	if m.Meta().Has(wire.MetaLogLevel) && wire.Severity(x.level) == 0 {
 		return errBadLevel
 	}
 	return nil

@@ -150,7 +150,8 @@ func (s *Session) enter(c *Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// On a pipe the id is all that finds the response, and JavaScript rounds long numbers.
-	if c.wireID = wire.Key(c.id); s.hello.Shared || s.calls[c.wireID] != nil || !overHTTP && !portable(c.id) {
+	c.wireID = wire.Key(c.id)
+	if s.hello.Shared || s.calls[c.wireID] != nil || !overHTTP && !portable(c.id) {
 		id := newID()
 		c.Message.SetID(id)
 		c.wireID = string(id)
@@ -159,7 +160,8 @@ func (s *Session) enter(c *Call) {
 	if c.token == nil {
 		return
 	}
-	if c.wireToken = wire.Key(c.token); s.hello.Shared || s.tokens[c.wireToken] != nil || !overHTTP && !portable(c.token) {
+	c.wireToken = wire.Key(c.token)
+	if s.hello.Shared || s.tokens[c.wireToken] != nil || !overHTTP && !portable(c.token) {
 		token := newID()
 		c.Message.Meta().Set("progressToken", token)
 		c.wireToken = string(token)
