@@ -1,0 +1,194 @@
+//go:build real && unix
+
+package soak
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/foldmcp/fold/e2e/internal/proc"
+)
+
+// A ledger is the clients' own account of what happened.
+type ledger struct {
+	last     atomic.Uint64
+	mu       sync.Mutex
+	requests map[string]*request // by nonce
+	outcomes tally               // of calls
+}
+
+type request struct {
+	gateway             *gateway
+	principal, tenant   string
+	answered, succeeded bool
+	events              int
+}
+
+func (l *ledger) nonce() string { return fmt.Sprintf("%032x", l.last.Add(1)) }
+
+func (l *ledger) enter(nonce string, r *request) *request {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests[nonce] = r
+	return r
+}
+
+func (l *ledger) principalOf(nonce string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.requests[nonce].principal
+}
+
+func (l *ledger) succeeded(nonce string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests[nonce].succeeded = true
+}
+
+func (l *ledger) note(outcome string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.outcomes[outcome]++
+}
+
+func (l *ledger) count(outcome string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.outcomes[outcome]
+}
+
+type event struct {
+	RequestID, TraceID, Principal, Tenant, Method, Decision, Outcome, Reason string
+
+	gateway *gateway
+}
+
+// complain reports the first few of a kind of mistake, and how many there are.
+func (w *world) complain(what string, cases []string) {
+	w.t.Helper()
+	if len(cases) > 0 {
+		w.t.Errorf("%d %s, such as %q", len(cases), what, cases[:min(len(cases), 8)])
+	}
+}
+
+func (w *world) events() (all []event) {
+	for _, g := range w.lives {
+		for line := range strings.Lines(g.Stdout.String()) {
+			if e := (event{gateway: g}); strings.HasSuffix(line, "\n") {
+				w.check(json.Unmarshal([]byte(line), &e))
+				all = append(all, e)
+			}
+		}
+	}
+	return all
+}
+
+// checkAudit waits for the webhook and for Redis to catch up, stops the gateways, and matches events with requests.
+func (w *world) checkAudit() []event {
+	owed := w.events()
+	proc.Eventually(w.t, func() error {
+		for ; len(owed) > 0; owed = owed[1:] {
+			if _, ok := w.webhook.got.Load(owed[0].RequestID); !ok && !owed[0].gateway.killed {
+				return fmt.Errorf("the webhook lacks %+v", owed[0])
+			}
+		}
+		return nil
+	})
+	for i := range w.gateways {
+		g := w.gateways[i].Load()
+		proc.Eventually(w.t, func() error {
+			if metric(w.page(g.metrics+"/metrics"), "fold_redis_up") != 1 {
+				return fmt.Errorf("gateway %d does not return to Redis", i)
+			}
+			return nil
+		})
+		w.check(g.Stop())
+	}
+
+	events := w.events()
+	var strays, miscounted []string
+	for _, e := range events {
+		if r := w.ledger.requests[e.TraceID]; r == nil || r.gateway != e.gateway || e.Principal != "" && (e.Principal != r.principal || e.Tenant != r.tenant) {
+			strays = append(strays, fmt.Sprintf("%+v", e))
+		} else {
+			r.events++
+		}
+	}
+	w.audited = tally{"requests": len(w.ledger.requests), "events": len(events)}
+	for nonce, r := range w.ledger.requests {
+		switch {
+		case r.events > 1, r.events == 0 && r.answered && !r.gateway.killed:
+			miscounted = append(miscounted, fmt.Sprint(nonce, " has ", r.events))
+		case r.answered && r.events == 1:
+			w.audited["responses with one event"]++
+		case r.answered:
+			w.audited["lost with a killed gateway"]++
+		}
+	}
+	for range w.webhook.got.Range {
+		w.audited["at the webhook"]++
+	}
+	w.complain("audit events match no request", strays)
+	w.complain("requests do not have one audit event", miscounted)
+	return events
+}
+
+// checkRuns returns the nonces of the calls that ran.
+func (w *world) checkRuns() map[string]bool {
+	journal, err := os.ReadFile(filepath.Join(w.dir, "runs"))
+	w.check(err)
+	runs := map[string]bool{}
+	var twice, never []string
+	for nonce := range strings.FieldsSeq(string(journal)) {
+		if runs[nonce] {
+			twice = append(twice, nonce)
+		}
+		runs[nonce] = true
+	}
+	for nonce, r := range w.ledger.requests {
+		if r.succeeded && !runs[nonce] {
+			never = append(never, nonce)
+		}
+	}
+	w.complain("calls ran twice", twice)
+	w.complain("calls succeeded without running", never)
+	return runs
+}
+
+// checkBudgets compares the counts in Redis with the calls that ran, and with those that the audit trail shows as let through.
+func (w *world) checkBudgets(events []event, runs map[string]bool) string {
+	least, most := tally{}, tally{}
+	for _, e := range events {
+		if e.Method == "tools/call" && e.Decision == "allow" {
+			if most[e.Tenant]++; e.Tenant == settled {
+				least[settled]++
+			}
+		}
+	}
+	for nonce, r := range w.ledger.requests {
+		if r.tenant == roaming && runs[nonce] && (r.gateway == w.gateways[0].Load() || r.gateway == w.gateways[1].Load()) {
+			least[roaming]++
+		}
+		if r.events == 0 && r.gateway.killed {
+			most[r.tenant]++
+		}
+	}
+	var report []string
+	for _, tenant := range []string{settled, roaming} {
+		// A counter begins with its total.
+		counter := w.redis.Do("GET", "{fold}:v1:count:month:tenant:"+tenant)
+		spent := int(math.Float64frombits(binary.LittleEndian.Uint64([]byte(counter))))
+		line := fmt.Sprintf("%s spent %d (from %d to %d is right)", tenant, spent, least[tenant], most[tenant])
+		if report = append(report, line); spent < least[tenant] || spent > most[tenant] || spent == 0 {
+			w.t.Error(line)
+		}
+	}
+	return strings.Join(report, ", ")
+}

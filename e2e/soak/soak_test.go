@@ -1,0 +1,103 @@
+//go:build real && unix
+
+// Package soak keeps clients of both eras calling through a fleet of real
+// processes while every part of it is killed, hung and restarted, and then
+// checks the books. The seed fixes the faults and each client's choices.
+package soak
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/foldmcp/fold/e2e/internal/proc"
+	"github.com/foldmcp/fold/e2e/internal/rig"
+)
+
+var (
+	duration = flag.Duration("duration", 20*time.Second, "how long faults go on; each kind happens at least once")
+	seed     = flag.Uint64("seed", 1, "picks the faults and the calls")
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "upstream" {
+		runUpstream(os.Args[2], os.Args[3], os.Args[4])
+		return
+	}
+	m.Run()
+}
+
+func TestSoak(t *testing.T) {
+	began := time.Now()
+	w := startWorld(t)
+	w.reachEverything()
+	before := w.restingLevels()
+
+	ctx, stop := context.WithCancel(t.Context())
+	var clients []*client
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	// Two clients have each principal, so that stateless ones share an upstream session.
+	for i := range 12 {
+		c := w.newClient(i/2, rig.Eras[i/2%2], []string{roaming, roaming, settled}[i/4])
+		clients = append(clients, c)
+		running.Go(func() { c.run(ctx) })
+	}
+	faults := w.wreak(rand.New(rand.NewPCG(*seed, 0)), *duration)
+	stop()
+	running.Wait()
+
+	w.reachEverything()
+	for _, c := range clients {
+		c.finish()
+	}
+	after := w.awaitLevels(before)
+	events := w.checkAudit()
+	runs := w.checkRuns()
+	budgets := "not checked, as a new month began"
+	if began.UTC().Month() == time.Now().UTC().Month() {
+		budgets = w.checkBudgets(events, runs)
+	}
+	t.Logf("seed %d, %v\ncalls:   %v\nfaults:  %v\nruns:    %d, none twice\naudit:   %v\nbudgets: %s\nbefore:  %v\nafter:   %v",
+		*seed, time.Since(began).Round(time.Second), w.ledger.outcomes, faults, len(runs), w.audited, budgets, before, after)
+}
+
+// reachEverything waits until each gateway serves each lasting upstream to each era.
+func (w *world) reachEverything() {
+	for _, era := range rig.Eras {
+		c := w.newClient(100, era, roaming)
+		for i := range w.gateways {
+			c.gateways = []int{i}
+			for _, upstream := range staticUpstreams {
+				proc.Eventually(w.t, func() error {
+					if outcome := c.call(upstream, plain); outcome != "ok" {
+						return fmt.Errorf("gateway %d does not serve %s to a %s client: %s", i, upstream, era.Era(), outcome)
+					}
+					return nil
+				})
+			}
+			proc.Eventually(w.t, c.list)
+		}
+		c.leave()
+	}
+}
+
+// A tally counts by name.
+type tally map[string]int
+
+func (t tally) String() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		parts = append(parts, fmt.Sprint(name, " ", t[name]))
+	}
+	return strings.Join(parts, ", ")
+}
