@@ -48,6 +48,13 @@ func TestCheckWarnsAndLeavesNoTrace(t *testing.T) {
 	}
 }
 
+func TestCheckJudgesARenamedToolByItsNewName(t *testing.T) {
+	s := newShell(t)
+	s.write("fold.json", `{"upstreams":[{"id":"a","namespace":"a","url":%q,"tools":{"rename":{"odd.before":"plain","plain":"odd.after"}}}]}`,
+		lists(t, rig.Session, "file:///a", "odd.before", "plain").URL)
+	s.fold(0, "check", "--config", "fold.json").has(`"odd.after" has the character`).lacks("odd.before")
+}
+
 func TestCheckNamesAllThatCannotBeUsed(t *testing.T) {
 	s, idp, keyless, dead := newShell(t), authtest.New(t), authtest.New(t), rig.Script{}.Start(t)
 	keyless.Handle(authtest.JWKSPath, authtest.Answer(200, `{"keys":[]}`))
@@ -60,7 +67,7 @@ func TestCheckNamesAllThatCannotBeUsed(t *testing.T) {
 		{"id":"own","namespace":"own","url":%[3]q,"auth":{"strategy":"passthrough"}}],
 		"policy":{"rules":[{"id":"unknowable","allow":[{"server":"hung","names":["x"]},{"server":"later"}]}]}}`, idp.URL, keyless.URL, dead.Base, live.URL, hung.URL)
 	s.fold(1, "check", "--config", "fold.json", "--timeout", "1500ms").has(
-		`^half .* yes`, `^half .* NO`, `^hung at .*within --timeout`, `^keyed at .*lacks API_KEY`, `^own .* NO`, `^discovery .* NO`, `^redis .* NO`,
+		`^half .* yes`, `^half .* NO`, `^hung at .*within --timeout`, `^keyed at .*not set: API_KEY`, `^own .* NO`, `^discovery .* NO`, `^redis .* NO`,
 		`no usable signing key`, `cannot fetch signing keys: .*refused`, `8 of 10 cannot be used; 0 warnings`).lacks("hush-hush")
 }
 

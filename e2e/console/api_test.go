@@ -161,3 +161,11 @@ func TestTheAPITellsWhatHappened(t *testing.T) {
 		}
 	}
 }
+
+func TestARenamedToolIsShownByTheNameThatCallsIt(t *testing.T) {
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/list": rig.Returns(`{"tools":[{"name":"old"}]}`)})
+	h := open(t, gateway.Options{Console: true}, `{"upstreams":[{"id":"a","namespace":"a","url":%q,"tools":{"rename":{"old":"new"}}}]}`, up.URL)
+	if _, body := ask(h, "api/tools", ""); body.Text("tools", "0", "name") != "new" {
+		t.Errorf("got %s", body)
+	}
+}

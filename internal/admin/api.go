@@ -84,7 +84,7 @@ func (c *console) tools(r *http.Request, who *authn.Principal) (all toolCatalog,
 			continue
 		}
 		for _, item := range l.List.Items {
-			t := tool{l.Namespace.Public(item.Name), l.Upstream, l.Allows(item.Name), item.JSON}
+			t := tool{item.Public, l.Upstream, l.Allows(item.Name), item.JSON}
 			// One definition that cannot be encoded must not take the catalog with it.
 			if !t.Definition.IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) {
 				t.Definition = jsontext.Value("{}")
@@ -98,7 +98,7 @@ func (c *console) tools(r *http.Request, who *authn.Principal) (all toolCatalog,
 func (c *console) explain(r *http.Request, _ *authn.Principal) (*router.Explanation, error) {
 	var q router.Question
 	if json.UnmarshalRead(http.MaxBytesReader(nil, r.Body, maxQuestionBytes), &q, json.RejectUnknownMembers(true)) != nil {
-		return nil, fmt.Errorf("the body must be an object of name, method, token, sub, issuer, groups and claims, in at most %d bytes", maxQuestionBytes)
+		return nil, fmt.Errorf("the body must be an object of name, method, view, arguments, token, sub, issuer, groups and claims, in at most %d bytes", maxQuestionBytes)
 	}
 	e, err := c.Router.Explain(r.Context(), q)
 	return e, errors.Join(err, r.Context().Err())

@@ -64,7 +64,7 @@ func usesOf(p *router.Probe) (uses []policy.Use) {
 func (r *report) adviseOnNames(probes []*router.Probe) {
 	for _, p := range probes {
 		for _, item := range p.Lists[catalog.Tools].Items {
-			name := p.Namespace.Public(item.Name)
+			name := item.Public
 			if n := utf8.RuneCountInString(name); n > maxNameLength {
 				r.warn("long_name", "tool %.200q has %d characters, and some clients refuse more than %d", name, n, maxNameLength)
 			}

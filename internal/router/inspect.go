@@ -111,11 +111,10 @@ func (rt *Router) visitor(v *viewer) *client {
 
 // A Listing is one upstream's list.
 type Listing struct {
-	Upstream  string
-	Namespace catalog.Namespace
-	List      *catalog.List // nil if it was never read
-	Err       error         // of the latest attempt
-	Allows    func(name string) bool
+	Upstream string
+	List     *catalog.List // nil if it was never read
+	Err      error         // of the latest attempt
+	Allows   func(name string) bool
 }
 
 // Listings returns every upstream's list of a kind, from the cache that serves clients.
@@ -133,7 +132,7 @@ func (rt *Router) Listings(ctx context.Context, who *authn.Principal, kind catal
 	var reading sync.WaitGroup
 	for i, m := range v.snap.members {
 		l := &all[i]
-		*l = Listing{Upstream: m.ID, Namespace: m.namespace, Allows: func(name string) bool {
+		*l = Listing{Upstream: m.ID, Allows: func(name string) bool {
 			return refusal == nil && v.decide(m.ID, useOf(kind, name)).Allowed
 		}}
 		if m.cfg.PerCaller() && !v.lends(m) {
@@ -209,7 +208,9 @@ func (rt *Router) probe(ctx context.Context, who *authn.Principal, s survey) ([]
 				if p.Anonymous {
 					keys.credential = nil // being turned away still shows that it is there
 				}
-				p.run(ctx, rt.newSource(alone, keys, m.discovered), who, s)
+				src := rt.newSource(alone, keys, m.discovered)
+				src.shaping.Store(catalog.NewShape(m.cfg.Tools, nil))
+				p.run(ctx, src, who, s)
 				return nil
 			})
 		}
