@@ -65,11 +65,12 @@ func (rt *Router) Explain(ctx context.Context, q Question) (*Explanation, error)
 		q.Method = wire.ReadResource
 	}
 	e := &Explanation{Decision: audit.Deny, Method: cmp.Or(q.Method, wire.CallTool), Name: q.Name}
-	if !slices.Contains([]string{wire.CallTool, wire.GetPrompt, wire.ReadResource}, e.Method) {
+	switch {
+	case !slices.Contains([]string{wire.CallTool, wire.GetPrompt, wire.ReadResource}, e.Method):
 		return nil, fmt.Errorf("the method must be %s, %s or %s", wire.CallTool, wire.GetPrompt, wire.ReadResource)
-	} else if q.Name == "" {
+	case q.Name == "":
 		return nil, errors.New("a name is required")
-	} else if q.Arguments != "" && !wire.ParseNode([]byte(q.Arguments)).IsObject() {
+	case q.Arguments != "" && !wire.ParseNode([]byte(q.Arguments)).IsObject():
 		return nil, errors.New(`the arguments (--args) must be a JSON object, such as '{"amount":250}'`)
 	}
 	c := &call{held: true, event: audit.Event{Method: e.Method, Name: q.Name}, checks: &e.Conditions}
