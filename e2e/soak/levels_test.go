@@ -4,7 +4,6 @@ package soak
 
 import (
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/foldmcp/fold/e2e/internal/fleettest"
@@ -13,10 +12,10 @@ import (
 )
 
 // slack is what a level may stay above its start. At first one gateway reads each list for the fleet, and in
-// time each has a session of its own for that, with its child. A gateway's pool of Redis connections fills too.
+// time each has a session of its own for that, with its child. A gateway's pool of 32 Redis connections fills too.
 var slack = tally{
 	"children":           2,
-	"gateway.goroutines": 12, "gateway.descriptors": 12 + 10*runtime.GOMAXPROCS(0), "gateway.heapKiB": 16 << 10,
+	"gateway.goroutines": 12, "gateway.descriptors": 12 + 32, "gateway.heapKiB": 16 << 10,
 	"stdio.goroutines": 20, "stdio.descriptors": 24,
 	"shared.goroutines": 10, "shared.descriptors": 8,
 	"discovery.goroutines": 8, "discovery.descriptors": 8,
