@@ -18,8 +18,9 @@ test:
 	go test $(TEST_FLAGS) ./...
 	go test -count=1 $(TEST_FLAGS) ./e2e/...
 
+# One package at a time: a starved Redis or API server looks like a failed one.
 test-real: tools
-	$(WITH_TOOLS) go test -tags real -count=1 -timeout 20m $(TEST_FLAGS) ./e2e/...
+	$(WITH_TOOLS) go test -tags real -p 1 -count=1 -timeout 10m $(TEST_FLAGS) $$(grep -rl '^//go:build real' --include '*_test.go' ./e2e | xargs -n 1 dirname | sort -u)
 
 # Needs only Go, on Linux. RUN picks rows, UPDATE=1 writes them into docs/performance.md, and PROFILES=DIR saves CPU profiles.
 bench:

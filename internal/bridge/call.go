@@ -41,6 +41,7 @@ func (l *Link) Call(c *Call) (reply *wire.Message, err error) {
 	if err != nil {
 		return nil, err
 	}
+	reply.SetID(x.ID()) // a later round has an id of fold's own
 	c.Reset = l.reset.Load() && l.reset.Swap(false) || c.Reset
 	if c.Reset && reply.Result() != nil {
 		reply.Result().Ensure("_meta").Set(wire.MetaSessionReset, wire.True)

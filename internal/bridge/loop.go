@@ -35,7 +35,6 @@ func (l *Link) inRounds(conn *connection, c *Call) (*wire.Message, error) {
 			for _, id := range opened {
 				x.Send(wire.NewRequest(nil, "notifications/elicitation/complete", wire.Object().SetText("elicitationId", id).Bytes()))
 			}
-			reply.SetID(x.ID())
 			return reply, toSessionEra(m.Method, reply)
 		}
 		if round == maxRounds {
@@ -47,9 +46,6 @@ func (l *Link) inRounds(conn *connection, c *Call) (*wire.Message, error) {
 			defer cancel()
 		}
 		answers, refusal, err := askForInput(ctx, x, result.Open("inputRequests"), &opened)
-		if refusal != nil {
-			refusal.SetID(x.ID())
-		}
 		if answers == nil {
 			return refusal, err
 		}
@@ -83,13 +79,14 @@ func askForInput(ctx context.Context, x *endpoint.Exchange, requests *wire.Node,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	received, sent := make(chan *wire.Message, requests.Len()), 0
+	received, keys := make(chan *wire.Message, requests.Len()), map[string]string{}
 	for key, request := range requests.Children() {
 		if params := request.Open("params"); params.Is("mode", "url") {
 			*opened = append(*opened, rand.Text())
 			params.SetText("elicitationId", (*opened)[len(*opened)-1])
 		}
-		id := wire.Quote(key)
+		id := wire.Int(int64(len(keys)))
+		keys[string(id)] = key
 		// What is still open when the round ends is withdrawn, so that no dialog stays up.
 		defer x.Session.Withdraw(ctx, wire.NewCancellation(id), x)
 		if !x.Session.Ask(wire.NewRequest(id, request.Text("method"), request.Get("params")), x, &endpoint.Ask{
@@ -103,10 +100,9 @@ func askForInput(ctx context.Context, x *endpoint.Exchange, requests *wire.Node,
 		}) {
 			return nil, nil, wire.Unavailable("too_many_requests", "too many requests are waiting for the client", nil)
 		}
-		sent++
 	}
 	answers = wire.Object()
-	for range sent {
+	for range len(keys) {
 		select {
 		case <-ctx.Done():
 			return nil, nil, context.Cause(ctx)
@@ -114,8 +110,7 @@ func askForInput(ctx context.Context, x *endpoint.Exchange, requests *wire.Node,
 			if m.Failure() != nil {
 				return nil, m, nil
 			}
-			key, _ := wire.Unquote(m.ID())
-			answers.Set(key, m.Result().Bytes())
+			answers.Set(keys[string(m.ID())], m.Result().Bytes())
 		}
 	}
 	return answers, nil, nil

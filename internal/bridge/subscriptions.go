@@ -204,6 +204,7 @@ func (l *Link) changeSubscription(conn *connection, c *Call) (*wire.Message, err
 		l.unsubscribe(x.Context(), conn, holder, is)
 		return x.Result(wire.Empty), nil
 	}
+	repeated := l.Holds(holder, topic)
 	if err := l.hold(holder, topics); err != nil {
 		return nil, err
 	}
@@ -216,7 +217,7 @@ func (l *Link) changeSubscription(conn *connection, c *Call) (*wire.Message, err
 	} else if err == nil {
 		err = wire.InvalidParams("not_subscribable", "the upstream offers no subscription to this resource")
 	}
-	if err != nil || reply.Failure() != nil {
+	if (err != nil || reply.Failure() != nil) && !repeated {
 		l.release(holder, is)
 	}
 	return reply, err

@@ -127,6 +127,17 @@ func TestEveryByteInEveryPlaceOfAStringIsJudgedAsEncodingJSONDoes(t *testing.T) 
 	}
 }
 
+func TestALargeResultIsWrittenBackAsItCame(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		block := `{"type":"resource",` + space(t) + `"resource":{"uri":"a://b","text":"` + strings.Repeat("x", 20_000) + `"}` + space(t) + `},`
+		text := `{"jsonrpc":"2.0","id":1,"result":{"content":[` + strings.Repeat(block, rapid.IntRange(1, 12).Draw(t, "blocks")) + value(t, 3) + `]}}`
+		m, err := wire.Parse([]byte(text))
+		if err != nil || string(m.Bytes()) != text || !m.MayHaveLinks() {
+			t.Fatalf("changed, or its link was missed: %v", err)
+		}
+	})
+}
+
 func TestNestingIsBounded(t *testing.T) {
 	for depth, want := range map[int]bool{10_000: true, 10_001: false, 1 << 20: false} {
 		if got := wire.ParseNode([]byte(strings.Repeat("[", depth)+strings.Repeat("]", depth))) != nil; got != want {

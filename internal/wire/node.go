@@ -133,15 +133,19 @@ func (n *Node) Open(name string) *Node {
 // Ensure returns the named object, which it makes if the member is anything else.
 func (n *Node) Ensure(name string) *Node {
 	child := n.Open(name)
-	if !child.IsObject() {
+	if !child.IsObject() && n.IsObject() {
 		child = Object()
 		n.Set(name, nil).find(name).child = child
 	}
 	return child
 }
 
-// Set replaces a member's value in place, or adds the member at the end.
+// Set replaces a member's value in place, or adds the member at the end. What a peer
+// sent may be anything, so on what is no object it does nothing.
 func (n *Node) Set(name string, value []byte) *Node {
+	if !n.IsObject() {
+		return n
+	}
 	if m := n.find(name); m != nil {
 		m.value, m.child = value, nil
 	} else {

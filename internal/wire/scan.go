@@ -22,6 +22,7 @@ const maxDepth = 10_000
 type scanner struct {
 	text    []byte
 	message *Message // if the text is one: params, result and _meta are opened in the same pass
+	blocks  int      // nodes that were opened beyond the message's room
 	links   bool     // some member is named like a resource's URI
 }
 
@@ -117,15 +118,30 @@ func (s *scanner) node(n *Node, at, depth int) int {
 
 // opened returns the node for a member that is read at once, or nil.
 func (s *scanner) opened(name []byte, at, depth int) *Node {
-	if s.message == nil || s.peek(at) != '{' ||
-		(depth != 1 || string(name) != "params" && string(name) != "result") && (depth != 2 || string(name) != "_meta") {
+	if c := s.peek(at); s.message == nil || c != '{' && c != '[' || !s.opens(string(name), depth) {
 		return nil
 	}
 	if room := s.message.room; room.nodeCount < len(room.nodes) {
 		room.nodeCount++
 		return &room.nodes[room.nodeCount-1]
 	}
+	s.blocks++
 	return new(Node)
+}
+
+func (s *scanner) opens(name string, depth int) bool {
+	// A large result is usually a few large blocks, which looking for links would scan again at each level.
+	const large, mostBlocks = 16 << 10, 16
+	blocks := len(s.text) > large && s.blocks < mostBlocks
+	switch depth {
+	case 1:
+		return name == "params" || name == "result"
+	case 2:
+		return name == "_meta" || blocks && (name == "content" || name == "contents")
+	case 3:
+		return blocks && name == ""
+	}
+	return blocks && depth == 4 && name == "resource"
 }
 
 // keep moves members off the stack: into the message's own room, if they fit.
