@@ -54,14 +54,15 @@ type Redemption struct {
 
 // A Server redeems assertions.
 type Server struct {
-	resource string // also the server's issuer identifier
-	scopes   []string
-	ttl      time.Duration
-	key      *ecdsa.PrivateKey
-	jwk      jwkset.JWKMarshal
-	verifier *authn.AssertionVerifier
-	deps     Deps
-	log      *slog.Logger
+	resource  string   // also the server's issuer identifier
+	audiences []string // the gateway's other names
+	scopes    []string
+	ttl       time.Duration
+	key       *ecdsa.PrivateKey
+	jwk       jwkset.JWKMarshal
+	verifier  *authn.AssertionVerifier
+	deps      Deps
+	log       *slog.Logger
 }
 
 // New reads the signing key through lookup. It needs cfg.EMA, and does no network I/O.
@@ -79,15 +80,20 @@ func New(cfg config.Auth, lookup func(string) (string, bool), deps Deps, log *sl
 	if err != nil {
 		return nil, fmt.Errorf("auth.ema.signingKeyRef: %s: %w", ref, err)
 	}
+	var audiences []string
+	for _, issuer := range cfg.Issuers {
+		audiences = append(audiences, issuer.Audiences...)
+	}
 	return &Server{
-		resource: cfg.Resource,
-		scopes:   cfg.Scopes,
-		ttl:      time.Duration(cfg.EMA.TokenTTLSec) * time.Second,
-		key:      key,
-		jwk:      jwk,
-		verifier: authn.NewAssertionVerifier(cfg, log),
-		deps:     deps,
-		log:      log,
+		resource:  cfg.Resource,
+		audiences: audiences,
+		scopes:    cfg.Scopes,
+		ttl:       time.Duration(cfg.EMA.TokenTTLSec) * time.Second,
+		key:       key,
+		jwk:       jwk,
+		verifier:  authn.NewAssertionVerifier(cfg, log),
+		deps:      deps,
+		log:       log,
 	}, nil
 }
 

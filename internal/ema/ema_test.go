@@ -43,6 +43,7 @@ type rig struct {
 func newRig(t *testing.T, idp *authtest.Issuer) *rig {
 	g := &rig{mux: http.NewServeMux(), cfg: idp.Auth(), used: map[string]time.Time{}}
 	g.cfg.Issuers[0].Mode, g.cfg.Issuers[0].GroupsClaim = config.IssuerExchange, "roles"
+	g.cfg.Issuers[0].Audiences = []string{"api://fold"}
 	g.cfg.EMA = &config.EMA{IdPIssuer: idp.URL, SigningKeyRef: "KEY", TokenTTLSec: 600}
 	var err error
 	g.server, err = New(g.cfg, func(string) (string, bool) { return authtest.SigningKey(t), true }, Deps{
@@ -175,6 +176,30 @@ func TestRefusalsUseNothingUp(t *testing.T) {
 
 	idp.Handle(authtest.JWKSPath, authtest.Answer(500, ""))
 	newRig(t, idp).send(t, "POST", jag(nil), 503, "keys_unavailable")
+}
+
+func TestRequestedResourceMustBeThisGateway(t *testing.T) {
+	const origin = "https://gw.example.com"
+	idp := authtest.New(t)
+	idp.Audience = origin + "/mcp"
+	g := newRig(t, idp)
+	request := func(resources ...string) string {
+		return form(idp.IDJAG("ann", nil)) + "&" + url.Values{"resource": resources}.Encode()
+	}
+	for _, foreign := range []string{
+		"https://other.example/mcp", origin + ".other.example", origin + "@other.example", origin + ":8443/mcp",
+		"http://gw.example.com/mcp", origin + "/mcp#", "/mcp", "gw.example.com", "%", "api://other",
+	} {
+		g.send(t, "POST", request(foreign), 400, "invalid_target")
+		g.send(t, "POST", request(origin, foreign), 400, "invalid_target")
+	}
+	if len(g.used) != 0 {
+		t.Errorf("%d assertions used", len(g.used))
+	}
+	for _, own := range []string{"", origin, origin + "/", origin + "/mcp", origin + "/mcp/docs?a=1", "HTTPS://GW.example.com:443/mcp", "api://fold"} {
+		g.send(t, "POST", request(own), 200, "")
+		g.send(t, "POST", request(origin, own), 200, "")
+	}
 }
 
 func TestScopesOnlyNarrow(t *testing.T) {

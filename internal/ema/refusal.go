@@ -48,6 +48,7 @@ var (
 	errNotRecorded = unavailable("store_unavailable", "the assertion's use cannot be recorded")
 
 	errGrantType     = &refusal{http.StatusBadRequest, "unsupported_grant_type", "unsupported_grant_type", "grant_type must be " + grantType}
+	errTarget        = &refusal{http.StatusBadRequest, "invalid_target", "invalid_target", "resource must be a URL of this gateway, without a fragment"}
 	errScope         = &refusal{http.StatusBadRequest, "scope_not_granted", "invalid_scope", "the assertion grants none of the requested scopes"}
 	errNoBrowserFlow = &refusal{http.StatusBadRequest, "no_browser_flow", "unsupported_response_type", "this server only redeems ID-JAGs: use a client that supports Enterprise-Managed Authorization"}
 	errMethod        = &refusal{http.StatusMethodNotAllowed, "method_not_allowed", "invalid_request", "use POST"}

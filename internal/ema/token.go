@@ -61,7 +61,7 @@ func (s *Server) exchange(w http.ResponseWriter, r *http.Request, report *Redemp
 		w.Header().Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(wait.Seconds())))))
 		return nil, errRateLimited
 	}
-	req, refused := readRequest(w, r)
+	req, refused := s.readRequest(w, r)
 	if refused != nil {
 		return nil, refused
 	}
@@ -81,7 +81,7 @@ func (s *Server) exchange(w http.ResponseWriter, r *http.Request, report *Redemp
 	return g, s.spend(r.Context(), who)
 }
 
-func readRequest(w http.ResponseWriter, r *http.Request) (request, *refusal) {
+func (s *Server) readRequest(w http.ResponseWriter, r *http.Request) (request, *refusal) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	err := r.ParseForm()
 	form := r.PostForm
@@ -95,6 +95,8 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, *refusal) {
 		return request{}, errGrantType
 	case len(form["assertion"]) != 1, len(form["client_id"]) > 1, len(form["scope"]) > 1:
 		return request{}, errForm
+	case slices.ContainsFunc(form["resource"], func(uri string) bool { return !s.isTarget(uri) }):
+		return request{}, errTarget
 	}
 	req := request{form.Get("assertion"), form.Get("client_id"), form.Get("scope")}
 	if user, _, ok := r.BasicAuth(); ok {
