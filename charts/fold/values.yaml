@@ -2,7 +2,7 @@
 # discovery supplies them. The chart adds server.allowedHosts, server.metricsAddr and discovery.url.
 config: {}
 
-# Apply changes to upstreams, policy and tenants in the running Pods, in place of a rollout.
+# Apply changes to upstreams, policy, tenants, views, hook and pinning in the running Pods, in place of a rollout.
 # helm --wait then cannot see a change that the gateway rejects.
 hotReload: false
 

@@ -44,6 +44,27 @@ func TestChartRefuses(t *testing.T) {
 	}
 }
 
+func TestHotReloadRollsPodsOnlyForFixedSections(t *testing.T) {
+	t.Parallel()
+	secretName := func(set string) string {
+		out, err := exec.Command("helm", "template", chart, "--values", chart+"/ci/single-values.yaml", "--set", set).CombinedOutput()
+		name := regexp.MustCompile(`-config-[0-9a-f]{8}`).Find(out)
+		if err != nil || name == nil {
+			t.Fatalf("%s: %v\n%s", set, err, out)
+		}
+		return string(name)
+	}
+	before := secretName("hotReload=true")
+	for set, rolls := range map[string]bool{
+		"config.views[0].id=docs":                  false,
+		"config.hook.url=https://hook.example.com": false,
+		"config.pinning.lockFile=/etc/fold.lock":   false,
+		"config.routing.pageSize=10":               true,
+	} {
+		equal(t, "a rollout for "+set, secretName("hotReload=true,"+set) != before, rolls)
+	}
+}
+
 // Each YAML example is a whole file of values, and goes through the page's own command for validation.
 func TestDeploymentExamples(t *testing.T) {
 	t.Parallel()

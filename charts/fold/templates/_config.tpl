@@ -43,7 +43,7 @@ and an old Pod never reads a document that is meant for other sidecars or secret
 */}}
 {{- define "fold.configSuffix" -}}
 {{- $config := include "fold.config" . | fromJson -}}
-{{- if .Values.hotReload }}{{ $config = omit $config "upstreams" "policy" "tenants" }}{{ end -}}
+{{- if .Values.hotReload }}{{ $config = omit $config "upstreams" "policy" "tenants" "views" "hook" "pinning" }}{{ end -}}
 {{- $fixed := list $config (keys .Values.stdio.servers | sortAlpha) (include "fold.sources" .) (pick .Values "secrets" "env" "envFrom") -}}
 -config-{{ toJson $fixed | sha256sum | trunc 8 }}
 {{- end -}}
