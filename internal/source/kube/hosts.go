@@ -121,7 +121,8 @@ func (h hostRule) hasServices(ctx context.Context, namespace string) (bool, erro
 	p, err := getPage[service](ctx, h.Client, collection{resource: "services", namespace: namespace}, url.Values{"limit": {"1"}})
 	switch refusal, _ := errors.AsType[*statusError](err); {
 	case err == nil:
-		h.inhabited[namespace] = len(p.Items) > 0 && p.Items[0].Metadata.Namespace == namespace
+		// A page may be empty though more follow.
+		h.inhabited[namespace] = p.Metadata.Continue != "" || len(p.Items) > 0 && p.Items[0].Metadata.Namespace == namespace
 	case refusal != nil && refusal.Code == http.StatusForbidden:
 		h.inhabited[namespace] = !slices.Contains(publicDomains, namespace)
 	case refusal != nil && (refusal.Code == http.StatusNotFound || refusal.Code == http.StatusBadRequest):

@@ -45,6 +45,8 @@ func mapped(t *testing.T, s Services, spec string, annotations ...string) source
 			_, _ = fmt.Fprintf(w, `{"items":[{"metadata":{"name":"search"},"spec":{%s}},{"metadata":{"name":"alias"},"spec":{"type":"ExternalName"}}]}`, spec)
 		case "/api/v1/namespaces/prod/services":
 			io.WriteString(w, `{"items":[{"metadata":{"namespace":"prod"}}]}`)
+		case "/api/v1/namespaces/paged/services":
+			io.WriteString(w, `{"metadata":{"continue":"next"},"items":[]}`)
 		case "/api/v1/namespaces/vault/services", "/api/v1/namespaces/com/services":
 			w.WriteHeader(http.StatusForbidden)
 		default:
@@ -114,6 +116,12 @@ func TestServiceCannotPublishWhatBelongsToOthers(t *testing.T) {
 		if p := mapped(t, s, twoPorts, "url=http://"+host+":80/mcp"); (p.Problem == nil) != allowed {
 			t.Errorf("%s: %s", host, summary(p))
 		}
+	}
+}
+
+func TestEmptyFirstPageIsNotAnEmptyNamespace(t *testing.T) {
+	if got := summary(mapped(t, Services{Domain: "cluster.local"}, "", "url=http://db.paged")); !strings.Contains(got, "possibly a Service in the namespace paged") {
+		t.Errorf("got %s", got)
 	}
 }
 
