@@ -80,7 +80,7 @@ func newExporter(endpoint string, log *slog.Logger) (*exporter, error) {
 	if u.RawQuery != "" {
 		return nil, errors.New("OTLP takes no query: put credentials in OTEL_EXPORTER_OTLP_HEADERS")
 	}
-	target := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
+	target := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
 	if u.Path == "" || u.Path == "/" {
 		target.Path = "/v1/traces"
 	}

@@ -69,7 +69,7 @@ func export(t *testing.T, path, wantPath string, ratio float64, use func(*Tracer
 		body, _ := io.ReadAll(r.Body)
 		var req collectorpb.ExportTraceServiceRequest
 		user, password, _ := r.BasicAuth()
-		if err := proto.Unmarshal(body, &req); err != nil || r.URL.Path != wantPath || user+password != "up" {
+		if err := proto.Unmarshal(body, &req); err != nil || r.URL.EscapedPath() != wantPath || user+password != "up" {
 			t.Errorf("%s as %s: %v", r.URL, user, err)
 		}
 		for _, group := range req.GetResourceSpans() {
@@ -90,6 +90,14 @@ func export(t *testing.T, path, wantPath string, ratio float64, use func(*Tracer
 		t.Fatal(err)
 	}
 	return spans
+}
+
+func TestEndpointPathKeepsItsEscapes(t *testing.T) {
+	const path = "/team%2Fa/v1/traces"
+	spans := export(t, path, path, 1, func(tracer *Tracer) { tracer.Start(Trace{}, time.Now()).End(&audit.Event{Method: "ping"}) })
+	if len(spans) != 1 {
+		t.Errorf("got %d spans", len(spans))
+	}
 }
 
 func TestSpansJoinTheCallersTrace(t *testing.T) {
