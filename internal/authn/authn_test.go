@@ -210,6 +210,19 @@ func TestChallenge(t *testing.T) {
 	}
 }
 
+func TestMetadataURLKeepsTheResourcesPathAndQuery(t *testing.T) {
+	const origin = "https://gw.example.com"
+	for rest, suffix := range map[string]string{"": "", "/": "", "/?a=1": "?a=1", "/mcp/": "/mcp/", "/a%2Fb?a=1": "/a%2Fb?a=1"} {
+		a, mux, w := New(config.Auth{Resource: origin + rest}, nil, quiet), http.NewServeMux(), httptest.NewRecorder()
+		a.Mount(mux, "/mcp")
+		want := origin + resourceMetadataPath + suffix
+		mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, want, nil))
+		if a.challenge != "resource_metadata="+quote(want) || w.Code != http.StatusOK {
+			t.Errorf("%q: %s, answered with %d", rest, a.challenge, w.Code)
+		}
+	}
+}
+
 func TestResourceMetadata(t *testing.T) {
 	mux := http.NewServeMux()
 	server := httptest.NewServer(mux)

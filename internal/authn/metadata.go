@@ -52,11 +52,24 @@ func (m *resourceMetadata) challengeParams() string {
 	if m.Resource == "" {
 		return `realm="fold"`
 	}
-	params := "resource_metadata=" + quote(wellKnownURL(m.Resource, resourceMetadataPath))
+	params := "resource_metadata=" + quote(m.location())
 	if len(m.Scopes) > 0 {
 		params += ", scope=" + quote(strings.Join(m.Scopes, " "))
 	}
 	return params
+}
+
+// location is the metadata's URL. Unlike RFC 8414, RFC 9728 drops a final slash only after the host, and keeps a query.
+func (m *resourceMetadata) location() string {
+	u, err := url.Parse(m.Resource)
+	if err != nil {
+		return m.Resource
+	}
+	rest := u.RequestURI()
+	if u.Path == "" || u.Path == "/" {
+		rest = rest[1:]
+	}
+	return u.Scheme + "://" + u.Host + resourceMetadataPath + rest
 }
 
 // SplitURL returns the origin of a validated identifier, and its escaped path without a final slash.
