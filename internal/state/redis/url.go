@@ -147,7 +147,8 @@ func (t *target) client() goredis.UniversalClient {
 	o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout, o.PoolTimeout = true, patience, patience, patience
 	// A dial outlasts the operation that asked for it, so that it can get past a hung sentinel.
 	o.DialTimeout, o.DialerRetries, o.PoolSize = 2*time.Second, 1, 32
-	// One retry gets past a connection that was dropped while idle. Every script may run twice.
+	// One retry gets past a connection that was dropped while idle. A cluster client makes up to
+	// three more attempts around that, so every script must be safe to run several times.
 	o.MaxRetries, o.MinRetryBackoff, o.MaxRetryBackoff = 1, -1, -1
 	if t.socket {
 		simple := o.Simple()
