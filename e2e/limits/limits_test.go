@@ -54,7 +54,7 @@ func (g *gateway) client(principal string) *rig.Client {
 }
 
 func (g *gateway) connect(principal string, revision rig.Revision) *rig.Client {
-	return g.client(principal).ClientOptions.Connect(g.t, g.URL, revision)
+	return g.client(principal).Connect(g.t, g.URL, revision)
 }
 
 // servesOthers has a principal who has done no harm call the upstream that has done none.

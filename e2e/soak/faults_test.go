@@ -76,7 +76,7 @@ func (w *world) wreak(random *rand.Rand, duration time.Duration) tally {
 				deck = deck[1:]
 			}
 			// Some outlast the upstreams' time-out, and a few the silence after which a gateway counts as gone.
-			time.Sleep([]time.Duration{100, 300, 500, 1000, 1000, 1500, 2500, 2500, 6000}[random.IntN(9)] * time.Millisecond)
+			time.Sleep(time.Duration(pick(random, []int{100, 300, 500, 1000, 1000, 1500, 2500, 2500, 6000})) * time.Millisecond)
 			for _, mend := range mends {
 				mend()
 			}

@@ -41,7 +41,7 @@ func naiveTemplate(text string) *regexp.Regexp {
 			pattern += `(\?(&|` + value + ")*)?"
 		case e[1] == '/' && !strings.ContainsAny(e, ",*"):
 			pattern += "(/" + value + "*)?"
-		case strings.Contains("/.;&", e[1:2]):
+		case strings.ContainsAny(e[1:2], "/.;&"):
 			pattern += "(" + op + value + "*)*"
 		default:
 			pattern += value + "*"
