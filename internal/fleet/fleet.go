@@ -23,7 +23,7 @@ type Kind[T any] string
 
 // Handle sets what answers the kind, before the bus starts.
 func (k Kind[T]) Handle(f *Fleet, handle func(ctx context.Context, from string, payload T) []byte) {
-	f.Bus.Handle(string(k), func(ctx context.Context, from string, text []byte) []byte {
+	f.Handle(string(k), func(ctx context.Context, from string, text []byte) []byte {
 		var payload T
 		if json.Unmarshal(text, &payload) != nil {
 			return nil
@@ -34,21 +34,21 @@ func (k Kind[T]) Handle(f *Fleet, handle func(ctx context.Context, from string, 
 
 // Gather asks all the other gateways. It returns the replies that are not empty, and whether none is missing.
 func (k Kind[T]) Gather(ctx context.Context, f *Fleet, payload T) (map[string][]byte, bool) {
-	return f.Bus.Gather(ctx, string(k), Encode(payload))
+	return f.Gather(ctx, string(k), Encode(payload))
 }
 
 // Request asks one gateway.
 func (k Kind[T]) Request(ctx context.Context, f *Fleet, to string, payload T) ([]byte, error) {
-	return f.Bus.Request(ctx, to, string(k), Encode(payload))
+	return f.Request(ctx, to, string(k), Encode(payload))
 }
 
 // Send tells one gateway, and reports whether the message is on its way.
 func (k Kind[T]) Send(f *Fleet, to string, payload T) bool {
-	return f.Bus.Send(to, string(k), Encode(payload)) == nil
+	return f.Send(to, string(k), Encode(payload)) == nil
 }
 
 // Broadcast tells the other gateways, if they can be reached.
-func (k Kind[T]) Broadcast(f *Fleet, payload T) { _ = f.Bus.Broadcast(string(k), Encode(payload)) }
+func (k Kind[T]) Broadcast(f *Fleet, payload T) { _ = f.Broadcast(string(k), Encode(payload)) }
 
 // Encode returns the JSON of a message or a record, which is plain data.
 func Encode[T any](v T) []byte {

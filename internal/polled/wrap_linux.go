@@ -18,10 +18,10 @@ func Wrap(f File) io.ReadWriter {
 		return s.in.err != syscall.EAGAIN
 	}
 	s.out.step = func(fd uintptr) bool {
-		for n := 0; s.out.n < len(s.out.p); s.out.n += n {
-			if n, s.out.err = write(fd, s.out.p[s.out.n:]); s.out.err != 0 {
-				break
-			}
+		for s.out.err = 0; s.out.n < len(s.out.p) && s.out.err == 0; {
+			var n int
+			n, s.out.err = write(fd, s.out.p[s.out.n:])
+			s.out.n += n
 		}
 		return s.out.err != syscall.EAGAIN
 	}

@@ -12,7 +12,7 @@ const (
 	// growth is steep because every step copies a large message and costs a read.
 	growth = 8
 	// mostTrusted is how much memory a peer's word about a length is worth.
-	mostTrusted = 1 << 20
+	mostTrusted = 8 << 10
 )
 
 // ErrTooLarge reports input past the reader's limit.
@@ -69,7 +69,11 @@ func ReadAll(r io.Reader, announced int64, limit int) (*Buffer, error) {
 	b := NewBuffer(int(min(announced+1, mostTrusted)))
 	for {
 		if len(b.B) == cap(b.B) {
-			b = b.moveTo(min(growth*len(b.B), limit+1))
+			most := limit
+			if int(announced) >= len(b.B) {
+				most = int(announced)
+			}
+			b = b.moveTo(min(growth*len(b.B), most+1))
 		}
 		err := b.fill(r)
 		if len(b.B) > limit {
