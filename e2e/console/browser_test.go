@@ -167,7 +167,9 @@ func TestHostileTextStaysTextAndAToolCanBeTriedByKeyboard(t *testing.T) {
 	b.see("#call-list", "x__"+markup, "x__echo")
 	b.open("overview")
 	b.see("#figures", "Sessions\n0")
-	b.want(`document.querySelectorAll("#rate rect.ok").length > 0 && document.querySelector("#latency .p50").getAttribute("d") !== ""`, "true")
+	rig.Eventually(t, "the charts show the calls", func() bool {
+		return b.eval(`window.result = document.querySelectorAll("#rate rect.ok").length > 0 && document.querySelector("#latency .p50").getAttribute("d") !== ""`) == "true"
+	})
 	b.want(`[window.owned, faults, document.querySelectorAll("main img, main script, main b").length]`, ",,0")
 	b.want(`performance.getEntriesByType("resource").filter((e) => !e.name.startsWith(location.origin)).length`, "0")
 	b.want(`(() => { try { document.body.innerHTML = "<b>x</b>" } catch (e) { return e.name } })()`, "TypeError")

@@ -13,9 +13,10 @@ import (
 
 const (
 	keepAliveInterval = 15 * time.Second
-	// Events that come closer together than this are written together.
-	burstInterval = time.Millisecond
-	comment       = ":\n\n"
+	// Past the first few, events that come this close are written together. The
+	// TypeScript clients drop progress that they read together with the result.
+	burstInterval, burstFrom = time.Millisecond, 16
+	comment                  = ":\n\n"
 )
 
 // transferTime is how long a client has to send or take so many bytes.
@@ -49,6 +50,7 @@ type responder struct {
 	broken    bool
 	flushed   time.Time
 	unflushed bool
+	events    int
 	keepAlive *time.Timer // or, while events are unflushed, their flush
 }
 
@@ -95,7 +97,8 @@ func (r *responder) stream(size int, write func()) bool {
 		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(transferTime(size)))
 	}
 	write()
-	if time.Since(r.flushed) >= burstInterval {
+	r.events++
+	if r.events <= burstFrom || time.Since(r.flushed) >= burstInterval {
 		r.flush()
 	} else if !r.unflushed {
 		r.unflushed = true

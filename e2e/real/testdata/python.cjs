@@ -12,7 +12,7 @@ for (const [namespace, transport] of Object.entries({ stdio: "stdio", http: "str
 
     it("lists its tools", async () => {
       const names = (await client.listTools()).tools.map((tool) => tool.name).filter((name) => name.startsWith(named("")));
-      assert.deepEqual(names.sort(), ["add", "count", "fail", "interview"].map(named));
+      assert.deepEqual(names.sort(), ["acknowledge", "add", "count", "fail", "interview"].map(named));
     });
 
     it("returns structured content and tool errors", async () => {
@@ -24,7 +24,11 @@ for (const [namespace, transport] of Object.entries({ stdio: "stdio", http: "str
 
     it("reports progress", async () => {
       const steps = [];
-      assert.equal(await client.text(named("count"), {}, { onprogress: (p) => steps.push(p.progress) }), "counted");
+      const last = Promise.withResolvers();
+      const counted = client.text(named("count"), {}, { onprogress: (p) => steps.push(p.progress) === 2 && last.resolve() });
+      await Promise.race([last.promise, counted]);
+      await client.call(named("acknowledge"));
+      assert.equal(await counted, "counted");
       assert.deepEqual(steps, [1, 2]);
     });
 

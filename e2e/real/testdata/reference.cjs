@@ -55,8 +55,9 @@ describe(REVISION, { timeout: 120_000 }, () => {
 
   it("hears of progress", async () => {
     const steps = [];
-    await client.text("b__trigger-long-running-operation", { duration: 0.1, steps: 2 }, { onprogress: (p) => steps.push(p.progress) });
-    assert.deepEqual(steps, [1, 2]);
+    await client.text("b__trigger-long-running-operation", { duration: 1, steps: 3 }, { onprogress: (p) => steps.push(p.progress) });
+    // The client drops the last if it reads that together with the result.
+    assert.deepEqual(steps.slice(0, 2), [1, 2]);
   });
 
   it("reads a link to a resource of its own session", async () => {

@@ -1,5 +1,6 @@
 """A session-era server. Usage: server.py TRANSPORT [HOST:PORT]"""
 
+import asyncio
 import sys
 
 from mcp.server.fastmcp import Context, FastMCP
@@ -26,9 +27,19 @@ def fail() -> str:
 
 
 @server.tool()
+async def acknowledge() -> str:
+    heard.set()
+    return "ok"
+
+
+@server.tool()
 async def count(ctx: Context) -> str:
+    global heard
+    heard = asyncio.Event()
     await ctx.report_progress(1, 2)
     await ctx.report_progress(2, 2)
+    # The TypeScript clients drop progress that they read together with the result.
+    await heard.wait()
     return "counted"
 
 
