@@ -81,14 +81,21 @@ func Page(req Request, parts []Part, finish func(rest *wire.Node)) (*wire.Buffer
 		return nil, err
 	}
 
-	pieces, size := make([][]byte, 0, to-from), 0
-	for i, p := range parts {
-		items := p.items()
-		for _, item := range items[min(from, len(items)):min(to, len(items))] {
-			piece := req.encode(item, parts, i)
-			pieces, size = append(pieces, piece), size+len(piece)+len(",")
+	page := func(yield func(part int, item *Item) bool) {
+		from, to := from, to
+		for i, p := range parts {
+			items := p.items()
+			for _, item := range items[min(from, len(items)):min(to, len(items))] {
+				if !yield(i, item) {
+					return
+				}
+			}
+			from, to = max(from-len(items), 0), max(to-len(items), 0)
 		}
-		from, to = max(from-len(items), 0), max(to-len(items), 0)
+	}
+	size := 0
+	for _, item := range page {
+		size += len(item.JSON) + len(",")
 	}
 
 	rest := wire.Object()
@@ -103,11 +110,12 @@ func Page(req Request, parts []Part, finish func(rest *wire.Node)) (*wire.Buffer
 
 	out := wire.NewBuffer(size + len(tail) + 32)
 	out.B = append(append(append(out.B, `{"`...), kinds[req.Kind].member...), `":[`...)
-	for i, piece := range pieces {
-		if i > 0 {
+	start := len(out.B)
+	for part, item := range page {
+		if len(out.B) > start {
 			out.B = append(out.B, ',')
 		}
-		out.B = append(out.B, piece...)
+		out.B = append(out.B, req.encode(item, parts, part)...)
 	}
 	out.B = append(out.B, ']')
 	if rest.Len() > 0 {

@@ -12,7 +12,7 @@ import (
 // garbage as it has state.
 const (
 	leastGarbage = 20 << 20
-	leastPercent = 50
+	leastPercent = 33
 )
 
 // tuneCollector collects when garbage reaches leastGarbage or, if that is more,

@@ -59,7 +59,7 @@ var errNoBatches = wire.InvalidRequest("batch_not_allowed", "batches exist only 
 
 func (e *Endpoint) read(x *Exchange) error {
 	// A browser can send any other type to any site without asking first.
-	if !wire.HasType(x.R.Header, wire.JSON) {
+	if !wire.HasType(wire.First(x.R.Header, "Content-Type"), wire.JSON) {
 		return wire.Refusal(http.StatusUnsupportedMediaType, "unsupported_media_type", "the Content-Type must be application/json")
 	}
 	if !x.out.takesJSON && !x.out.takesEvents {

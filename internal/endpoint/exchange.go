@@ -139,7 +139,7 @@ func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
 	if x.Session != nil {
 		defer x.Session.release()
 	}
-	return x.out.finish(status, reply)
+	return x.out.finish(x.R, status, reply)
 }
 
 func (x *Exchange) refusal(e wire.Error) *wire.Message {

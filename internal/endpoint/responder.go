@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/foldmcp/fold/internal/polled"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -155,7 +156,7 @@ func (r *responder) element(reply *wire.Message) {
 }
 
 // finish writes the reply, if any, and returns the response's status.
-func (r *responder) finish(status int, reply *wire.Message) int {
+func (r *responder) finish(req *http.Request, status int, reply *wire.Message) int {
 	r.mu.Lock()
 	if reply != nil && (r.mode == asEvents || status == http.StatusOK && !r.takesJSON && r.takesEvents) {
 		r.mu.Unlock()
@@ -185,7 +186,16 @@ func (r *responder) finish(status int, reply *wire.Message) int {
 	header["Content-Type"], header["Content-Length"] = jsonType, []string{strconv.Itoa(len(body.B))}
 	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(transferTime(len(body.B))))
 	r.w.WriteHeader(status)
+	// Yielding just before the bytes leave lets replies go out back to back under load, which wakes their readers less.
+	if len(body.B) <= 8<<10 {
+		r.w.Write(body.B)
+		runtime.Gosched() // net/http sends a small body when the handler returns
+		return status
+	}
+	runtime.Gosched()
+	if req.ProtoMajor == 1 {
+		polled.Join(req.Context()) // and a large one as its first 4 KiB, and then the rest
+	}
 	r.w.Write(body.B)
-	runtime.Gosched() // net/http writes on return; under load, replies then go out back to back, which wakes their readers less
 	return status
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"runtime"
 	"slices"
@@ -45,18 +44,19 @@ type direct struct {
 
 type conn struct {
 	net.Conn
-	pool      *direct
-	in        *bufio.Reader
-	socket    socket
-	interrupt func()
-	allowance int // bytes left for the header; negative in a body
-	idleSince time.Time
+	pool        *direct
+	in          *bufio.Reader
+	socket      socket
+	interrupt   func()
+	allowance   int // bytes left for the header; negative in a body
+	idleSince   time.Time
+	contentType string // the last, which the next will repeat
 
 	// Of the response in progress.
 	unlink   func() bool
-	body     io.Reader
+	chunks   io.Reader // nil unless it is chunked
+	left     int64     // of its body; negative if unknown
 	reusable bool
-	ended    bool
 }
 
 func newDirect(u *url.URL, opts Options) *direct {
@@ -84,7 +84,7 @@ func (d *direct) send(ctx context.Context, req *Request) (*Response, error) {
 	raw = polled.Conn(raw)
 	c := &conn{Conn: raw, pool: d, interrupt: func() { raw.Close() }}
 	c.socket.init(raw)
-	c.in = bufio.NewReaderSize(c, 2<<10) // every idle stream holds one; large reads bypass it
+	c.in = bufio.NewReaderSize(c, 1<<10) // every idle stream holds one; large reads bypass it
 	return c.exchange(ctx, out.B, false)
 }
 
@@ -101,8 +101,8 @@ func (c *conn) exchange(ctx context.Context, request []byte, reused bool) (*Resp
 		c.Abort()
 		return nil, errors.Join(writeErr, err)
 	}
-	c.body, c.reusable, c.ended = resp.Body, !resp.Close && writeErr == nil, resp.Body == http.NoBody
-	return &Response{Status: resp.StatusCode, Header: resp.Header, Length: resp.ContentLength, Body: (*body)(c), ending: c}, nil
+	c.reusable = c.reusable && writeErr == nil
+	return resp, nil
 }
 
 func encode(req *Request) (*wire.Buffer, error) {
@@ -120,17 +120,6 @@ func encode(req *Request) (*wire.Buffer, error) {
 	}
 	out.B = append(append(b, "\r\n\r\n"...), req.Body...)
 	return out, nil
-}
-
-func (c *conn) readResponse() (*http.Response, error) {
-	c.allowance = maxHeaderBytes
-	for {
-		resp, err := http.ReadResponse(c.in, nil)
-		if err != nil || resp.StatusCode >= http.StatusOK {
-			c.allowance = -1
-			return resp, err
-		}
-	}
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -154,26 +143,17 @@ func (c *conn) Finish() {
 		c.Close()
 		return
 	}
-	if c.ended {
+	if c.left == 0 {
 		c.pool.put(c)
 		return
 	}
 	go func() {
-		if c.SetDeadline(time.Now().Add(drainTime)) == nil && drained(c.body) && c.SetDeadline(time.Time{}) == nil {
+		if c.SetDeadline(time.Now().Add(drainTime)) == nil && drained((*body)(c)) && c.SetDeadline(time.Time{}) == nil {
 			c.pool.put(c)
 		} else {
 			c.Close()
 		}
 	}()
-}
-
-// body is the response body of a conn, and notes when it has ended.
-type body conn
-
-func (b *body) Read(p []byte) (int, error) {
-	n, err := b.body.Read(p)
-	b.ended = errors.Is(err, io.EOF)
-	return n, err
 }
 
 func (d *direct) pop() *conn {
@@ -189,7 +169,7 @@ func (d *direct) pop() *conn {
 }
 
 func (d *direct) put(c *conn) {
-	c.idleSince, c.body, c.unlink = time.Now(), nil, nil
+	c.idleSince, c.chunks, c.unlink = time.Now(), nil, nil
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed || len(d.idle) == maxIdleConns || c.in.Buffered() > 0 {

@@ -44,13 +44,16 @@ type Request struct {
 // A Response must be ended by Finish or Abort. Until then the request's context can break it off.
 type Response struct {
 	Status int
-	Header http.Header
+	Header Header
 	Length int64    // negative if unknown
 	URL    *url.URL // after redirects
 	Body   io.Reader
 
 	ending
 }
+
+// A Header is the fields of a response that fold reads.
+type Header struct{ ContentType, Session, Location, RetryAfter string }
 
 type ending interface {
 	// Finish keeps the connection for another request if the body ends soon. It does not wait.
@@ -96,7 +99,7 @@ func (c *Client) Do(ctx context.Context, req Request) (*Response, error) {
 			return resp, nil
 		}
 		resp.Finish()
-		if req.URL, err = Resolve(req.URL, resp.Header.Get("Location")); err != nil {
+		if req.URL, err = Resolve(req.URL, resp.Header.Location); err != nil {
 			return nil, err
 		}
 	}

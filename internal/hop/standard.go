@@ -9,6 +9,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
+
+	"github.com/foldmcp/fold/internal/wire"
 )
 
 // standard sends through net/http, which has TLS, HTTP/2 and proxies.
@@ -58,7 +60,9 @@ func (s standard) send(ctx context.Context, req *Request) (*Response, error) {
 		return nil, err
 	}
 	end.body = resp.Body
-	return &Response{Status: resp.StatusCode, Header: resp.Header, Length: resp.ContentLength, Body: resp.Body, ending: end}, nil
+	h := resp.Header
+	header := Header{h.Get("Content-Type"), h.Get(wire.HeaderSession), h.Get("Location"), h.Get("Retry-After")}
+	return &Response{Status: resp.StatusCode, Header: header, Length: resp.ContentLength, Body: resp.Body, ending: end}, nil
 }
 
 type standardEnding struct {

@@ -60,6 +60,9 @@ func (s *stream) Read(p []byte) (int, error) {
 }
 
 func (s *stream) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
 	s.out.p, s.out.n, s.out.err = p, 0, 0
 	err := s.raw.Write(s.out.step)
 	s.out.p = nil
@@ -71,4 +74,12 @@ func (s *stream) Write(p []byte) (int, error) {
 		return s.out.n, os.NewSyscallError("write", s.out.err)
 	}
 	return s.out.n, nil
+}
+
+// writeStart queues what it can of p for the next write to send. A failure is left for that write to meet.
+func writeStart(w io.Writer, p []byte) (n int) {
+	if s, ok := w.(*stream); ok {
+		_ = s.raw.Control(func(fd uintptr) { n, _ = syscall.SendmsgN(int(fd), p, nil, nil, syscall.MSG_MORE|syscall.MSG_NOSIGNAL) })
+	}
+	return max(n, 0)
 }

@@ -6,3 +6,5 @@ import "io"
 
 // Wrap returns f itself: only Linux has system calls that may be made directly.
 func Wrap(f File) io.ReadWriter { return f }
+
+func writeStart(io.Writer, []byte) int { return 0 }

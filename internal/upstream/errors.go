@@ -118,7 +118,7 @@ func (u *Upstream) refusal(resp *hop.Response) *wire.Error {
 	default:
 		err = u.fail(ReasonRefused, "answered "+status.Error(), status)
 	}
-	if seconds, bad := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 24); bad == nil {
+	if seconds, bad := strconv.ParseUint(resp.Header.RetryAfter, 10, 24); bad == nil {
 		err.RetryAfter = time.Duration(seconds) * time.Second
 	}
 	return err

@@ -89,13 +89,13 @@ func (t streamable) call(ctx context.Context, r *replica, c *Call) (*wire.Messag
 		return t.refused(r, resp, c)
 	}
 	if c.Message.Method == wire.Initialize {
-		t.id = wire.First(resp.Header, wire.HeaderSession)
+		t.id = resp.Header.Session
 	}
-	if wire.HasType(resp.Header, wire.EventStream) {
+	if wire.HasType(resp.Header.ContentType, wire.EventStream) {
 		return t.stream(ctx, r, resp, c)
 	}
 	defer resp.Finish()
-	if !wire.HasType(resp.Header, wire.JSON) {
+	if !wire.HasType(resp.Header.ContentType, wire.JSON) {
 		return nil, t.up.refusal(resp)
 	}
 	body, err := wire.ReadAll(resp.Body, resp.Length, t.up.opts.MaxResultBytes)
@@ -224,7 +224,7 @@ func (s *Session) get(ctx context.Context, r *replica, caller *authn.Principal, 
 	if err != nil {
 		return nil, err
 	}
-	if resp.Status != http.StatusOK || !wire.HasType(resp.Header, wire.EventStream) {
+	if resp.Status != http.StatusOK || !wire.HasType(resp.Header.ContentType, wire.EventStream) {
 		resp.Finish()
 		return nil, s.up.refusal(resp)
 	}

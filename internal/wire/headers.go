@@ -36,9 +36,9 @@ func First(h http.Header, name string) string {
 	return ""
 }
 
-// HasType reports whether a header's Content-Type is the given media type.
-func HasType(h http.Header, mediaType string) bool {
-	got, _, _ := strings.Cut(First(h, "Content-Type"), ";")
+// HasType reports whether a Content-Type is the given media type.
+func HasType(contentType, mediaType string) bool {
+	got, _, _ := strings.Cut(contentType, ";")
 	return strings.EqualFold(strings.TrimSpace(got), mediaType)
 }
 

@@ -64,8 +64,8 @@ func cannedUpstream(t *testing.T) string {
 }
 
 func TestAGovernedCallAllocatesLittle(t *testing.T) {
-	// It is 36, and a few more under the race detector, which makes pools forget some of what they are given.
-	const most = 44
+	// It is 26, and a few more under the race detector, which makes pools forget some of what they are given.
+	const most = 33
 	cfg, err := config.Parse(fmt.Appendf(nil, `{
 		"upstreams": [{"id": "u", "namespace": "u", "url": %q}],
 		"auth": {"mode": "required", "apiKeys": [{"sha256": "%x", "sub": "ci", "groups": ["robots"]}]},

@@ -1,0 +1,141 @@
+package hop
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+var errMalformed = errors.New("the response is not HTTP/1")
+
+// readResponse reads a response's head (RFC 9112), and readies its body. It keeps
+// only the fields that a Response has, which http.ReadResponse cannot be told to do.
+func (c *conn) readResponse() (*Response, error) {
+	c.allowance = maxHeaderBytes
+	resp := &Response{Body: (*body)(c), ending: c}
+	var chunked bool
+	for resp.Status < http.StatusOK {
+		line, err := readLine(c.in)
+		if err != nil {
+			return nil, err
+		}
+		const code = len("HTTP/1.1 ")
+		if len(line) < code+3 || !bytes.HasPrefix(line, []byte("HTTP/1.")) || len(line) > code+3 && line[code+3] != ' ' {
+			return nil, errMalformed
+		}
+		if resp.Status, err = strconv.Atoi(string(line[code : code+3])); err != nil || resp.Status < http.StatusContinue {
+			return nil, errMalformed
+		}
+		c.reusable = line[code-2] == '1'
+		if chunked, err = c.readFields(resp); err != nil {
+			return nil, err
+		}
+	}
+	c.allowance, c.chunks, c.left = -1, nil, resp.Length
+	switch {
+	case resp.Status == http.StatusNoContent, resp.Status == http.StatusNotModified:
+		c.left = 0
+	case chunked:
+		c.reusable = c.reusable && resp.Length < 0 // with both, nobody can be sure where it ends
+		c.chunks, c.left, resp.Length = httputil.NewChunkedReader(c.in), -1, -1
+	case resp.Length < 0: // it ends with the connection
+		c.reusable = false
+	}
+	return resp, nil
+}
+
+func (c *conn) readFields(resp *Response) (chunked bool, err error) {
+	resp.Header, resp.Length = Header{}, -1
+	for {
+		line, err := readLine(c.in)
+		if err != nil || len(line) == 0 {
+			return chunked, err
+		}
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		value = bytes.Trim(value, " \t")
+		is := func(want string) bool { return len(name) == len(want) && bytes.EqualFold(name, []byte(want)) }
+		switch {
+		case is("Content-Type"):
+			if string(value) != c.contentType {
+				c.contentType = string(value)
+			}
+			resp.Header.ContentType = c.contentType
+		case is("Content-Length"):
+			length, err := strconv.ParseUint(string(value), 10, 63)
+			if err != nil || resp.Length >= 0 && resp.Length != int64(length) {
+				return false, errMalformed
+			}
+			resp.Length = int64(length)
+		case is("Transfer-Encoding"):
+			if chunked || !bytes.EqualFold(value, []byte("chunked")) {
+				return false, errMalformed
+			}
+			chunked = true
+		case is("Connection"):
+			c.reusable = c.reusable && !httpguts.HeaderValuesContainsToken([]string{string(value)}, "close")
+		case is("Mcp-Session-Id"):
+			resp.Header.Session = string(value)
+		case is("Location"):
+			resp.Header.Location = string(value)
+		case is("Retry-After"):
+			resp.Header.RetryAfter = string(value)
+		}
+	}
+}
+
+// readLine returns a line without its end. The conn's allowance bounds it.
+func readLine(in *bufio.Reader) ([]byte, error) {
+	line, err := in.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		start := bytes.Clone(line)
+		line, err = in.ReadBytes('\n')
+		line = append(start, line...)
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return bytes.TrimRight(line, "\r\n"), err
+}
+
+// body is the response body of a conn. When it has ended, left is zero.
+type body conn
+
+func (b *body) Read(p []byte) (n int, err error) {
+	switch {
+	case b.left == 0:
+		return 0, io.EOF
+	case b.chunks != nil:
+		if n, err = b.chunks.Read(p); errors.Is(err, io.EOF) {
+			return n, b.skipTrailer()
+		}
+		return n, err
+	case b.left < 0:
+		return b.in.Read(p)
+	}
+	n, err = b.in.Read(p[:min(int64(len(p)), b.left)])
+	b.left -= int64(n)
+	if b.left == 0 {
+		return n, io.EOF
+	} else if errors.Is(err, io.EOF) {
+		return n, io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+func (b *body) skipTrailer() error {
+	b.allowance = maxHeaderBytes
+	for {
+		if line, err := readLine(b.in); err != nil {
+			return err
+		} else if len(line) == 0 {
+			b.left = 0
+			return io.EOF
+		}
+	}
+}
