@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -37,7 +38,13 @@ func (w *world) faults(random *rand.Rand) []fault {
 		{"restart", "gateway", func() func() {
 			g := w.gateways[mortal].Load()
 			w.check(g.Signal(syscall.SIGTERM))
-			return func() { w.check(g.Wait()); w.startGateway(mortal) }
+			return func() {
+				// One that stops while Redis is down cannot hand in its last charges, and must say so.
+				if err := g.Wait(); !strings.Contains(g.Stderr.String(), "during the outage is lost") {
+					w.check(err)
+				}
+				w.startGateway(mortal)
+			}
 		}},
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.services)) {
