@@ -3,6 +3,7 @@
 #
 #   RACE=1       turns on the race detector, which needs a C compiler
 #   RUN=PATTERN  runs only the tests that match
+#   SUITES=...   has test-real run only these folders of e2e
 
 TOOLS := $(CURDIR)/.tools
 WITH_TOOLS = FOLD_TOOLS="$(TOOLS)" PATH="$(TOOLS)/env/bin:$(TOOLS)/node_modules/.bin:$(TOOLS)/bin:$$PATH"
@@ -18,9 +19,10 @@ test:
 	go test $(TEST_FLAGS) ./...
 	go test -count=1 $(TEST_FLAGS) ./e2e/...
 
+SUITES ?= $(sort $(shell grep -rl '^//go:build real' --include '*_test.go' e2e | cut -d / -f 2))
 # One package at a time: a starved Redis or API server looks like a failed one.
 test-real: tools
-	$(WITH_TOOLS) go test -tags real -p 1 -count=1 -timeout 10m $(TEST_FLAGS) $$(grep -rl '^//go:build real' --include '*_test.go' ./e2e | xargs -n 1 dirname | sort -u)
+	$(WITH_TOOLS) go test -tags real -p 1 -count=1 -timeout 10m $(TEST_FLAGS) $(addprefix ./e2e/,$(SUITES))
 
 # Needs only Go, on Linux. RUN picks rows, UPDATE=1 writes them into docs/performance.md, and PROFILES=DIR saves CPU profiles.
 bench:

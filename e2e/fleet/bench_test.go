@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/fleettest"
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/proc"
 	"github.com/foldmcp/fold/e2e/internal/redistest"
 	"github.com/foldmcp/fold/e2e/internal/rig"
@@ -23,7 +24,7 @@ type subject struct {
 }
 
 func newSubject(b *testing.B, idp *authtest.Issuer, upstream, redisURL string) *subject {
-	address := "127.0.0.1:" + redistest.FreePort(b)
+	address := "127.0.0.1:" + ports.Free(b)
 	config := governed(idp, upstream, fmt.Sprintf(`"metricsAddr":%q`, address))
 	g := proc.Serve(b, "fold", []string{"FOLD_CONFIG=" + config, "REDIS_URL=" + redisURL})
 	s := &subject{b: b, metrics: "http://" + address + "/metrics"}

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/redistest"
 	"github.com/foldmcp/fold/internal/state"
 )
@@ -38,7 +39,7 @@ func selfSigned(t *testing.T) string {
 
 func TestRedisTLSAndCredentials(t *testing.T) {
 	const password = "hunter2@/,?#"
-	cert, port, socket := selfSigned(t), redistest.FreePort(t), filepath.Join(t.TempDir(), "s")
+	cert, port, socket := selfSigned(t), ports.Free(t), filepath.Join(t.TempDir(), "s")
 	server := redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+cert, "tls-ca-cert-file "+cert, "unixsocket "+socket,
 		`user default on ">`+password+`" ~* &* +@all`,
 		`user fold on ">`+password+`" ~{fold}:* &{fold}:* +@all -@dangerous`)

@@ -161,7 +161,8 @@ func (e *Endpoint) sweep(unused time.Duration, statelessOnly bool) (found bool) 
 		case active[s.Hash]:
 		case certain:
 			found = e.remove(s, errSessionEnded, endedHere, idle) || found
-		case s.idle() > 2*unused: // the fleet cannot say, and the table must not fill
+		// The fleet cannot say, for longer than it takes to give up on a dead gateway, and the table must not fill.
+		case s.idle() > max(2*unused, unused+10*time.Second):
 			found = e.remove(s, errSessionEnded, leftHere, idle) || found
 		}
 	}

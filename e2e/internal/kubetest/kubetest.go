@@ -13,7 +13,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,6 +20,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/foldmcp/fold/e2e/internal/ports"
 )
 
 // A Cluster is an API server with RBAC, on loopback.
@@ -36,8 +37,8 @@ type Cluster struct {
 // Start returns once the API is ready. The cluster ends with the test.
 func Start(t testing.TB) *Cluster {
 	t.Helper()
-	ports := freePorts(t, 3)
-	c := &Cluster{URL: "https://127.0.0.1:" + ports[0], dir: t.TempDir(), token: rand.Text()}
+	free := []string{ports.Free(t), ports.Free(t), ports.Free(t)}
+	c := &Cluster{URL: "https://127.0.0.1:" + free[0], dir: t.TempDir(), token: rand.Text()}
 	c.CAFile = filepath.Join(c.dir, "certs", "apiserver.crt")
 	c.Kubeconfig = c.write(t, "kubeconfig", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "test",
 		"clusters": [{"name": "test", "cluster": {"server": %q, "certificate-authority": %q}}],
@@ -49,10 +50,10 @@ func Start(t testing.TB) *Cluster {
 	}
 	keyFile := c.write(t, "sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 
-	etcd := "http://127.0.0.1:" + ports[1]
+	etcd := "http://127.0.0.1:" + free[1]
 	c.run(t, "etcd", "--data-dir", filepath.Join(c.dir, "etcd"), "--unsafe-no-fsync",
-		"--listen-peer-urls", "http://127.0.0.1:"+ports[2], "--listen-client-urls", etcd, "--advertise-client-urls", etcd)
-	c.run(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", ports[0],
+		"--listen-peer-urls", "http://127.0.0.1:"+free[2], "--listen-client-urls", etcd, "--advertise-client-urls", etcd)
+	c.run(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", free[0],
 		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/16",
 		"--cert-dir", filepath.Dir(c.CAFile), "--authorization-mode", "RBAC", "--disable-admission-plugins", "ServiceAccount",
 		"--token-auth-file", c.write(t, "tokens.csv", c.token+",admin,1,system:masters\n"),
@@ -143,16 +144,4 @@ func (c *Cluster) run(t testing.TB, program string, args ...string) {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-}
-
-func freePorts(t testing.TB, n int) (ports []string) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer l.Close()
-		ports = append(ports, fmt.Sprint(l.Addr().(*net.TCPAddr).Port))
-	}
-	return ports
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/foldmcp/fold/e2e/internal/ports"
 )
 
 // A Sentinel is a master, its replica and three sentinels. If the master is
@@ -72,7 +74,7 @@ func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
 	var all []*Server
 	for range 6 {
-		gossip := FreePort(t)
+		gossip := ports.Free(t)
 		s := Start(t, "cluster-enabled yes", "cluster-port "+gossip, "cluster-node-timeout 1500", "cluster-replica-validity-factor 0")
 		s.Do("CLUSTER", "SET-CONFIG-EPOCH", len(all)+1)
 		host, port, _ := net.SplitHostPort(s.Addr)

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/foldmcp/fold/e2e/internal/ports"
 )
 
 // A Server is one redis-server. It saves nothing unless it is told to SAVE.
@@ -37,7 +39,7 @@ func Start(t testing.TB, config ...string) *Server { return start(t, nil, config
 
 func start(t testing.TB, args, config []string) *Server {
 	t.Helper()
-	port := FreePort(t)
+	port := ports.Free(t)
 	s := &Server{Addr: "127.0.0.1:" + port, t: t, dir: t.TempDir(), args: args}
 	config = append([]string{"bind 127.0.0.1", "port " + port, "logfile log"}, config...)
 	if args == nil {
@@ -51,18 +53,6 @@ func start(t testing.TB, args, config []string) *Server {
 	})
 	s.Restart()
 	return s
-}
-
-// FreePort returns a loopback port that was free just now.
-func FreePort(t testing.TB) string {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	_, port, _ := net.SplitHostPort(l.Addr().String())
-	return port
 }
 
 // Await fails the test unless done reports true within 30 seconds.

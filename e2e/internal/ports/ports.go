@@ -1,0 +1,32 @@
+// Package ports finds ports for servers that cannot pick their own, or that come back on the same one.
+package ports
+
+import (
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"testing"
+)
+
+// The range is below the one that systems hand out, so no other socket is given a port between its choice and its use.
+const first, count = 10_000, 20_000
+
+var (
+	start = rand.IntN(count)
+	taken atomic.Int64
+)
+
+// Free returns a loopback port that is free, and that this process has not been given before.
+func Free(t testing.TB) string {
+	t.Helper()
+	for range count {
+		port := strconv.Itoa(first + (start+int(taken.Add(1)))%count)
+		if l, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			l.Close()
+			return port
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
