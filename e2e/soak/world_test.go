@@ -5,17 +5,16 @@ package soak
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/proc"
 	"github.com/foldmcp/fold/e2e/internal/redistest"
 	"github.com/foldmcp/fold/e2e/internal/rig"
@@ -124,17 +123,8 @@ func (w *world) check(err error) {
 	}
 }
 
-// serve picks a port below those of outgoing connections, one of which could take it during a restart.
 func (w *world) serve(name string, start func(port string) *proc.Process) {
-	var port string
-	proc.Eventually(w.t, func() error {
-		port = strconv.Itoa(20_000 + rand.IntN(10_000))
-		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
-		if err != nil {
-			return err
-		}
-		return listener.Close()
-	})
+	port := ports.Free(w.t)
 	w.services[name] = &service{start(port), func() *proc.Process { return start(port) }}
 }
 
