@@ -14,7 +14,7 @@ import (
 
 // layers runs from the bottom up. A package is in the layer of the directory above it, unless it has its own.
 var layers = []struct{ name, packages string }{
-	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/polled internal/bus internal/buildinfo internal/secret internal/condition"},
+	{"base", "pkg/config internal/wire internal/state internal/process internal/hop internal/polled internal/bus internal/buildinfo internal/secret internal/condition internal/fair internal/atomicfile"},
 	{"governance", `internal/authn internal/authtest internal/ema internal/credential internal/policy internal/tenant
 		internal/quota internal/breaker internal/audit internal/telemetry internal/fleet internal/search internal/pinning internal/hook`},
 	{"protocol", "internal/endpoint internal/upstream internal/catalog internal/bridge"},

@@ -38,9 +38,11 @@ type Server struct {
 	Budget                  *Budget          `json:"budget,omitzero"`
 	MaxBodyBytes            int              `json:"maxBodyBytes,omitzero"`
 	MaxResultBytes          int              `json:"maxResultBytes,omitzero"`
+	MaxBufferedBytes        int              `json:"maxBufferedBytes,omitzero"`
 	SessionIdleMs           Millis           `json:"sessionIdleMs,omitzero"`
 	MaxSessions             int              `json:"maxSessions,omitzero"`
 	MaxSessionsPerPrincipal int              `json:"maxSessionsPerPrincipal,omitzero"`
+	MaxCalls                int              `json:"maxCalls,omitzero"`
 	MaxCallsPerPrincipal    int              `json:"maxCallsPerPrincipal,omitzero"`
 	MetricsAddr             string           `json:"metricsAddr,omitzero"`
 	TLS                     *ServerTLS       `json:"tls,omitzero"` // nil serves plain HTTP

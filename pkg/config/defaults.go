@@ -205,8 +205,10 @@ func (s Server) withDefaults() Server {
 	s.Admin = optional(s.Admin, func(a Admin) Admin { return Admin{a.Subjects.clone()} })
 	s.MaxBodyBytes = cmp.Or(s.MaxBodyBytes, mib)
 	s.MaxResultBytes = cmp.Or(s.MaxResultBytes, 64*mib)
+	s.MaxBufferedBytes = cmp.Or(s.MaxBufferedBytes, 1024*mib)
 	s.SessionIdleMs = cmp.Or(s.SessionIdleMs, 30*minute)
 	s.MaxSessions = cmp.Or(s.MaxSessions, 20_000)
+	s.MaxCalls = cmp.Or(s.MaxCalls, 30_000)
 	s.MaxCallsPerPrincipal = cmp.Or(s.MaxCallsPerPrincipal, 1000)
 	s.MaxSessionsPerPrincipal = cmp.Or(s.MaxSessionsPerPrincipal, 1000)
 	return s

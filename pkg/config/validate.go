@@ -65,8 +65,10 @@ func (r *report) server(c *Config) {
 	r.limits("server", nil, s.Budget)
 	r.count("server.maxBodyBytes", int64(s.MaxBodyBytes))
 	r.count("server.maxResultBytes", int64(s.MaxResultBytes))
+	r.count("server.maxBufferedBytes", int64(s.MaxBufferedBytes))
 	r.millis("server.sessionIdleMs", s.SessionIdleMs)
 	r.count("server.maxSessions", int64(s.MaxSessions))
+	r.count("server.maxCalls", int64(s.MaxCalls))
 	r.count("server.maxCallsPerPrincipal", int64(s.MaxCallsPerPrincipal))
 	r.count("server.maxSessionsPerPrincipal", int64(s.MaxSessionsPerPrincipal))
 	if host, p, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && (err != nil || port(p) < 0 || host != "" && !isHost(host)) {

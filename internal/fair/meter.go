@@ -1,0 +1,52 @@
+package fair
+
+import "io"
+
+// unmetered is the size up to which a message is bounded well enough by the number of calls.
+const unmetered = 16 << 10
+
+// A Meter takes from a pool of bytes for a message as that grows. It counts
+// what has arrived, since announcing a length costs a peer nothing.
+type Meter struct {
+	Pool   *Pool
+	Holder Holder
+
+	source      io.Reader
+	size, taken int
+}
+
+// Reading returns a reader that adds all that it gets from r.
+func (m *Meter) Reading(r io.Reader) io.Reader {
+	m.source = r
+	return (*reader)(m)
+}
+
+type reader Meter
+
+func (r *reader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if refusal := (*Meter)(r).Add(n); refusal != nil {
+		return 0, refusal
+	}
+	return n, err
+}
+
+// Add counts n more bytes.
+func (m *Meter) Add(n int) error {
+	if m.size += n; m.size <= unmetered || n == 0 {
+		return nil
+	}
+	err := m.Pool.Take(m.Holder, m.size-m.taken)
+	if err == nil {
+		m.taken = m.size
+	}
+	return err
+}
+
+// Reset gives back all that was counted.
+func (m *Meter) Reset() {
+	if m.taken > 0 {
+		m.Pool.Give(m.Holder, m.taken)
+	}
+	m.size, m.taken = 0, 0
+}
