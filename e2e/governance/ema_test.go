@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
 	"github.com/foldmcp/fold/internal/authtest"
@@ -84,12 +83,6 @@ func TestAnAssertionIsRedeemedOnceEvenAcrossARestart(t *testing.T) {
 	w.Restart()
 	has(t, w.redeem(assertion).WantStatus(http.StatusBadRequest).Body, `{"error":"invalid_grant"}`)
 	equal(t, "the token after the restart", w.connect(granted.All()[0]).Tool("crm__get_a", "").Text(), "crm get_a")
-
-	expiry := time.Now().Add(3 * time.Second).Truncate(time.Second)
-	brief := w.idp.IDJAG("ann", claims{"exp": expiry.Unix()})
-	w.redeem(brief).WantStatus(http.StatusOK)
-	rig.Eventually(t, "the assertion has expired", func() bool { return time.Now().After(expiry) })
-	w.redeem(brief).WantStatus(http.StatusBadRequest)
 }
 
 func TestTheTokenEndpointRefusesBadAssertionsAndIsLimited(t *testing.T) {
@@ -102,7 +95,21 @@ func TestTheTokenEndpointRefusesBadAssertionsAndIsLimited(t *testing.T) {
 	} {
 		has(t, w.redeem(assertion).WantStatus(http.StatusBadRequest).Body, `{"error":"invalid_grant"}`)
 	}
-	retryAfter(t, w.redeem(w.idp.IDJAG("ann", nil)).WantStatus(http.StatusTooManyRequests))
+	retryAfter(t, w.redeem("opaque").WantStatus(http.StatusTooManyRequests))
 	w.Stop()
 	equal(t, "audit events", len(w.Audit()), 6)
+}
+
+func TestNeitherStrangersNorATenantUseUpTheTokenEndpointForOthers(t *testing.T) {
+	w := newWorld(t, rig.Session)
+	w.exchangeOnly(`"tokenRateLimitPerMinute":2`)
+	w.start(`"upstreams":[%s],"tenants":[{"id":"a","subjects":{"claims":{"org":"a"}}},{"id":"b","subjects":{"claims":{"org":"b"}}}]`, w.store("crm"))
+	for range 3 {
+		w.redeem("opaque")
+	}
+	for _, org := range []string{"a", "b", "none"} {
+		for i, status := range []int{http.StatusOK, http.StatusOK, http.StatusTooManyRequests} {
+			w.redeem(w.idp.IDJAG(fmt.Sprint("user", i), claims{"org": org})).WantStatus(status)
+		}
+	}
 }

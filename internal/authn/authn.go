@@ -23,6 +23,9 @@ const (
 
 // An Authenticator turns an Authorization header into a principal.
 type Authenticator struct {
+	// Tenancy shares out the cache of verified tokens. Set it before the first request.
+	Tenancy Tenancy
+
 	issuers    map[string]*issuer // by iss
 	own        *issuer            // nil without EMA
 	apiKeys    apiKeys
@@ -40,7 +43,7 @@ type verified struct {
 }
 
 // New does no network I/O. own is nil without auth.ema.
-func New(cfg config.Auth, own *OwnIssuer, log *slog.Logger) *Authenticator {
+func New(cfg config.Auth, own OwnIssuer, log *slog.Logger) *Authenticator {
 	a := &Authenticator{
 		issuers:    map[string]*issuer{},
 		remembered: bounded.New[*verified](maxRemembered, maxRememberedBytes),
@@ -54,7 +57,7 @@ func New(cfg config.Auth, own *OwnIssuer, log *slog.Logger) *Authenticator {
 		}
 	}
 	if own != nil {
-		a.own = newIssuer(idp(cfg), cfg.Resource, fixedKeys(&key{id: own.KeyID, alg: "ES256", public: own.Key}))
+		a.own = newIssuer(idp(cfg), cfg.Resource, &keySet{own: own})
 		a.issuers[cfg.Resource] = a.own
 	}
 	return a
@@ -85,7 +88,8 @@ func (a *Authenticator) Authenticate(ctx context.Context, authorization string) 
 	if err != nil {
 		return nil, err.withChallenge(a.challenge)
 	}
-	return a.remembered.Replace(v.principal.Token, old, v, v.size()).principal, nil
+	terms := bounded.Terms{Party: a.Tenancy.Party(v.principal), Size: v.size(), Expires: v.principal.Expires}
+	return a.remembered.Replace(v.principal.Token, old, v, terms).principal, nil
 }
 
 func (a *Authenticator) verify(ctx context.Context, raw string) (*verified, *Error) {
@@ -95,6 +99,8 @@ func (a *Authenticator) verify(ctx context.Context, raw string) (*verified, *Err
 	}
 	if t.isAssertion() {
 		return nil, errAssertion
+	} else if t.hasOtherUse() {
+		return nil, errOtherUse
 	}
 	from := a.issuers[t.registered.Issuer]
 	if from == nil {

@@ -8,11 +8,13 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -22,6 +24,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"pgregory.net/rapid"
 
+	"github.com/foldmcp/fold/internal/authn/bounded"
 	"github.com/foldmcp/fold/internal/authtest"
 	"github.com/foldmcp/fold/pkg/config"
 )
@@ -72,6 +75,9 @@ func TestClaims(t *testing.T) {
 		"issuer's clock is ahead": {set{"nbf": in(30 * time.Second), "iat": in(30 * time.Second)}, ""},
 		"not yet valid":           {set{"nbf": in(10 * time.Minute)}, "token_not_yet_valid"},
 		"issuer with a slash":     {set{"iss": idp.URL + "/"}, "untrusted_issuer"},
+		"bound to a DPoP key":     {set{"cnf": set{"jkt": "x"}}, "key_bound_token"},
+		"bound to a certificate":  {set{"cnf": set{"x5t#S256": "x"}}, "key_bound_token"},
+		"nearly too large":        {set{"pad": strings.Repeat("x", MaxTokenBytes*2/3)}, ""},
 		"too large":               {set{"pad": strings.Repeat("x", MaxTokenBytes)}, "token_too_large"},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, a, idp.Token("ann", c.claims), c.reason) })
@@ -93,6 +99,7 @@ func TestRefusedWithoutNetworkIO(t *testing.T) {
 	expect(t, a, exchange.Token("ann", nil), "untrusted_issuer")
 	expect(t, a, idp.IDJAG("ann", nil), "wrong_token_type")
 	expect(t, a, idp.Sign(set{"typ": "application/OAuth-ID-JAG+JWT"}, good), "wrong_token_type")
+	expect(t, a, idp.Sign(set{"typ": "logout+jwt"}, good), "wrong_token_type")
 	for _, alg := range []any{"none", "HS256", "XX1", nil} {
 		expect(t, a, idp.Sign(set{"alg": alg}, good), "unsupported_algorithm")
 	}
@@ -265,6 +272,58 @@ func TestAnAudienceUnderTheResourceHasMetadataOfItsOwn(t *testing.T) {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
+}
+
+func TestUnderABareOriginTheEndpointCanBeAResourceToo(t *testing.T) {
+	const origin = "https://gw.example.com"
+	cfg := config.Auth{Resource: origin, Issuers: []config.Issuer{{Issuer: "https://a.example", Audiences: []string{origin + "/mcp"}}}}
+	a, mux := New(cfg, nil, quiet), http.NewServeMux()
+	a.Mount(mux, "/mcp")
+	if got, want := a.ChallengeAt("/mcp", errMissing.withChallenge(a.challenge)), origin+resourceMetadataPath+`/mcp"`; !strings.HasSuffix(got, want) {
+		t.Errorf("the challenge is %s", got)
+	}
+	for _, path := range []string{"", "/mcp"} {
+		w := httptest.NewRecorder()
+		if mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, resourceMetadataPath+path, nil)); !strings.Contains(w.Body.String(), `"resource":"`+origin+path+`"`) {
+			t.Errorf("%q: %s", path, w.Body)
+		}
+	}
+}
+
+func TestOneTenantsTokensDoNotEvictAnothers(t *testing.T) {
+	idp := authtest.New(t)
+	a := New(idp.Auth(), nil, quiet)
+	a.remembered = bounded.New[*verified](16, 1<<20)
+	a.Tenancy = func(p *Principal) string { return string(p.Claims["org"]) }
+	token, loud := idp.Token("ann", set{"org": "quiet"}), idp.Token("bob", set{"org": "loud"})
+	ann, bob := expect(t, a, token, ""), expect(t, a, loud, "")
+	for i := range 50 {
+		expect(t, a, idp.Token(strconv.Itoa(i), set{"org": "loud"}), "")
+	}
+	if expect(t, a, token, "") != ann || expect(t, a, loud, "") == bob {
+		t.Error("want only the loud tenant's token to be verified again")
+	}
+}
+
+func FuzzToken(f *testing.F) {
+	f.Add(`{"alg":"ES256","typ":"at+jwt"}`, `{"iss":"i","sub":"ann","aud":["a"],"exp":4e9,"groups":["x",1],"a":{"b":"c"}}`)
+	f.Add(`{"alg":"RS256","kid":7}`, `{"sub":"a","SUB":"b","aud":"a","exp":4000000000.5,"cnf":null}`)
+	f.Fuzz(func(t *testing.T, header, claims string) {
+		encode := base64.RawURLEncoding.EncodeToString
+		parsed, refused := parse(encode([]byte(header)) + "." + encode([]byte(claims)) + ".AA")
+		if refused != nil || parsed.check([]string{"a"}, time.Unix(0, 0)) != nil {
+			return
+		}
+		var oracle map[string]json.RawMessage
+		var subject string
+		if err := errors.Join(json.Unmarshal([]byte(claims), &oracle), json.Unmarshal(oracle["sub"], &subject)); err != nil ||
+			subject != parsed.registered.Subject || len(oracle) != len(parsed.all) {
+			t.Fatalf("the subject is %q, and encoding/json gives %q, %v", parsed.registered.Subject, subject, err)
+		}
+		if v := (&Principal{Claims: parsed.all}).Claim("a.b"); v != nil && !json.Valid(v) {
+			t.Fatalf("a.b is %s", v)
+		}
+	})
 }
 
 func BenchmarkRemembered(b *testing.B) {

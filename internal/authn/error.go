@@ -30,6 +30,8 @@ var (
 	errIssuer      = refusal("untrusted_issuer", "the token's issuer is not trusted here")
 	errAssertion   = refusal("wrong_token_type", "an ID-JAG is not an access token: redeem it at the token endpoint")
 	errNoAssertion = refusal("wrong_token_type", "the assertion's typ header must be "+assertionType)
+	errOtherUse    = refusal("wrong_token_type", "the token's typ header says that it is not an access token")
+	errKeyBound    = refusal("key_bound_token", "the token has a cnf claim, and only bearer tokens are supported")
 	errAudience    = refusal("wrong_audience", "the token's audience is not this resource")
 	errNoSubject   = refusal("missing_subject", "the token has no sub claim")
 	errNoExpiry    = refusal("missing_expiry", "the token has no exp claim")

@@ -16,10 +16,15 @@ import (
 // OriginClaim names, in a token of fold's own, the issuer of the assertion behind it.
 const OriginClaim = "fold_idp"
 
-// OwnIssuer verifies the tokens that fold mints. Their issuer is the resource.
-type OwnIssuer struct {
-	KeyID string
-	Key   *ecdsa.PublicKey
+// An OwnIssuer returns the key of the tokens that fold mints. Their issuer is the resource.
+type OwnIssuer func() *OwnKey
+
+// An OwnKey verifies the tokens that fold mints.
+type OwnKey struct{ ring keyring }
+
+// NewOwnKey takes a P-256 key, and the kid of its tokens.
+func NewOwnKey(id string, public *ecdsa.PublicKey) *OwnKey {
+	return &OwnKey{keyring{keys: []*key{{id: id, alg: "ES256", public: public}}, checked: time.Now()}}
 }
 
 // An issuer is what a token is verified against.
@@ -70,6 +75,22 @@ func idp(cfg config.Auth) config.Issuer {
 	}
 	out.JWKSURI = cmp.Or(cfg.EMA.IdPJWKSURI, out.JWKSURI)
 	return out
+}
+
+// Providers returns each place that the gateway fetches keys from.
+func Providers(cfg config.Auth) []config.Issuer {
+	if !cfg.Required() {
+		return nil
+	}
+	all := slices.DeleteFunc(slices.Clone(cfg.Issuers), func(i config.Issuer) bool { return i.Mode == config.IssuerExchange })
+	if cfg.EMA == nil {
+		return all
+	}
+	asserting := idp(cfg)
+	if slices.ContainsFunc(all, func(i config.Issuer) bool { return i.Issuer == asserting.Issuer && i.JWKSURI == asserting.JWKSURI }) {
+		return all
+	}
+	return append(all, asserting)
 }
 
 // An AssertionVerifier verifies the ID-JAGs of auth.ema's identity provider.

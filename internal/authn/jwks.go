@@ -44,6 +44,19 @@ func mayFollow(from, to *url.URL) error {
 	return errors.New("the issuer points to an address that is not https")
 }
 
+var errNoKeys = errors.New("the issuer publishes no usable signing key")
+
+// CheckKeys fetches an issuer's keys as its first token would, and returns why it has none to use.
+func CheckKeys(ctx context.Context, cfg config.Issuer) error {
+	keys, err := findKeys(ctx, cfg)
+	if err != nil {
+		return fmt.Errorf("cannot fetch signing keys: %w", err)
+	} else if len(keys) == 0 {
+		return errNoKeys
+	}
+	return nil
+}
+
 // findKeys reads jwksUri or, without one, the default path and then the issuer's metadata.
 func findKeys(ctx context.Context, cfg config.Issuer) ([]*key, error) {
 	if cfg.JWKSURI != "" {

@@ -60,19 +60,14 @@ func (r *keyring) signer(t *token) (*key, *Error) {
 
 // A keySet follows one issuer's keys. Requests drive it, so there is nothing to stop.
 type keySet struct {
-	fetch func(context.Context) ([]*key, error) // nil if the keys never change
+	own   OwnIssuer // if not nil, there is nothing to fetch
+	fetch func(context.Context) ([]*key, error)
 	log   *slog.Logger
 	ring  atomic.Pointer[keyring]
 
 	mu       sync.Mutex
 	flight   chan struct{} // closed when the fetch under way ends; nil if there is none
 	nextMiss time.Time
-}
-
-func fixedKeys(keys ...*key) *keySet {
-	s := new(keySet)
-	s.ring.Store(&keyring{keys: keys, checked: time.Now()})
-	return s
 }
 
 func remoteKeys(cfg config.Issuer, log *slog.Logger) *keySet {
@@ -99,7 +94,7 @@ func (s *keySet) signer(ctx context.Context, t *token) (*key, *Error) {
 		return nil, errUnavailable
 	}
 	k, err := r.signer(t)
-	if err == nil || s.fetch == nil || r != before {
+	if err == nil || s.own != nil || r != before {
 		return k, err
 	}
 	switch next := s.await(ctx, s.refresh(r, now)); next {
@@ -114,8 +109,11 @@ func (s *keySet) signer(ctx context.Context, t *token) (*key, *Error) {
 
 // current returns keys that were checked within the refresh interval, or nil if ctx ends first.
 func (s *keySet) current(ctx context.Context, now time.Time) *keyring {
+	if s.own != nil {
+		return &s.own().ring
+	}
 	r := s.ring.Load()
-	if s.fetch == nil || !r.due(now) {
+	if !r.due(now) {
 		return r
 	}
 	done := s.refresh(r, now)
@@ -180,7 +178,7 @@ func (s *keySet) replace(old *keyring) {
 			s.log.Warn("cannot fetch signing keys", "cachedKeys", len(keys), "error", err)
 		}
 	case len(keys) == 0:
-		s.log.Warn("the issuer publishes no usable signing key")
+		s.log.Warn(errNoKeys.Error())
 	case old.failed:
 		s.log.Info("signing keys fetched again")
 	}

@@ -3,6 +3,7 @@ package authn
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/foldmcp/fold/internal/authtest"
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 func expectFetches(t *testing.T, idp *authtest.Issuer, want int) {
@@ -163,6 +165,7 @@ func TestKeyDocuments(t *testing.T) {
 		"another algorithm":   {edit("ES256", "ES384"), "bad_signature"},
 		"all keys withdrawn":  {`{"keys":[]}`, "unknown_key"},
 		"not a key set":       {`{}`, "keys_unavailable"},
+		"as many keys as fit": {edit("[", "["+strings.Repeat("{},", maxKeys-1)), ""},
 		"too many keys":       {edit("[", "["+strings.Repeat("{},", maxKeys)), "keys_unavailable"},
 		"too large":           {edit("[", "["+strings.Repeat(" ", maxDocumentBytes)), "keys_unavailable"},
 	} {
@@ -171,6 +174,29 @@ func TestKeyDocuments(t *testing.T) {
 			expect(t, New(idp.Auth(), nil, quiet), idp.Token("ann", nil), c.reason)
 		})
 	}
+}
+
+func TestAnRSAKeyHasFrom2048To8192Bits(t *testing.T) {
+	for bits, usable := range map[int]bool{minRSABits - 8: false, minRSABits: true, maxRSABits: true, maxRSABits + 8: false, 1 << 20: false} {
+		n := base64.RawURLEncoding.EncodeToString(bytes.Repeat([]byte{0xff}, bits/8))
+		if k := parseKey([]byte(`{"kty":"RSA","e":"AQAB","n":"` + n + `"}`)); (k != nil) != usable {
+			t.Errorf("%d bits: usable is %v", bits, k != nil)
+		}
+	}
+}
+
+func TestAFetchWithoutEndIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, start := New(config.Auth{Issuers: []config.Issuer{{Issuer: "silent"}}}, nil, quiet), time.Now()
+		keys := a.issuers["silent"].keys
+		keys.fetch = func(ctx context.Context) ([]*key, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		if r := keys.current(t.Context(), start); !r.failed || time.Since(start) != fetchTimeout {
+			t.Errorf("failed: %v, after %v", r.failed, time.Since(start))
+		}
+	})
 }
 
 func TestKeysNeverMoveToPlainHTTP(t *testing.T) {

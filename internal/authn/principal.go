@@ -51,3 +51,16 @@ func (p *Principal) Claim(name string) jsontext.Value {
 	}
 	return v
 }
+
+// A Tenancy returns the id of a principal's tenant, or "" if it has none. A nil Tenancy knows no tenant.
+type Tenancy func(*Principal) string
+
+// Party names whose share p uses of what all callers have in common: its tenant's or, without one, its own.
+func (t Tenancy) Party(p *Principal) string {
+	if t != nil {
+		if id := t(p); id != "" {
+			return id
+		}
+	}
+	return p.Issuer + " " + p.Subject
+}

@@ -73,9 +73,18 @@ func (t *token) header(name string) string {
 	return s
 }
 
-// isAssertion reads typ as RFC 7515 says: as a media type, with an optional prefix.
-func (t *token) isAssertion() bool {
-	return strings.TrimPrefix(strings.ToLower(t.header("typ")), "application/") == assertionType
+// mediaType reads typ as RFC 7515 says: in any case, with an optional prefix.
+func (t *token) mediaType() string {
+	return strings.TrimPrefix(strings.ToLower(t.header("typ")), "application/")
+}
+
+func (t *token) isAssertion() bool { return t.mediaType() == assertionType }
+
+// hasOtherUse reports whether the issuer typed t as something other than an access
+// token, such as logout+jwt, which can have all of the same claims (RFC 8725, section 3.11).
+func (t *token) hasOtherUse() bool {
+	use, explicit := strings.CutSuffix(t.mediaType(), "+jwt")
+	return explicit && use != "at"
 }
 
 func (t *token) signedBy(k *key) bool {
@@ -96,6 +105,8 @@ func (c *claims) check(audiences []string, now time.Time) *Error {
 		return errExpired
 	case r.NotBefore != nil && r.NotBefore.After(now.Add(Leeway)):
 		return errEarly
+	case c.all["cnf"] != nil && c.all["cnf"].Kind() != 'n': // whoever stole it could use it (RFC 9449, section 7.2)
+		return errKeyBound
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func (s *standIn) authenticator() *authn.Authenticator {
 	if !s.cfg.Auth.Required() {
 		return nil
 	}
-	var own *authn.OwnIssuer
+	var own authn.OwnIssuer
 	if s.cfg.Auth.EMA != nil {
 		var server *ema.Server
 		if server, s.emaError = ema.New(s.cfg.Auth, s.lookup, ema.Deps{}, quiet); s.emaError == nil {

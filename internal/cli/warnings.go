@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/router"
@@ -49,7 +50,7 @@ func (r *report) advise(cfg *config.Config, probes []*router.Probe, complete boo
 			r.warn("idle_rule", "rule %q: %s", idle.RuleID, idle.What)
 		}
 	}
-	r.adviseOnIssuers(cfg)
+	r.adviseOnRules(cfg)
 }
 
 func usesOf(p *router.Probe) (uses []policy.Use) {
@@ -105,14 +106,20 @@ func (r *report) adviseOnURIs(probes []*router.Probe) {
 	}
 }
 
-func (r *report) adviseOnIssuers(cfg *config.Config) {
+func (r *report) adviseOnRules(cfg *config.Config) {
 	if cfg.Policy == nil {
 		return
 	}
-	trusted := issuersOf(cfg.Auth)
+	trusted := map[string]bool{authn.APIKeyIssuer: len(cfg.Auth.APIKeys) > 0}
+	for _, i := range authn.Providers(cfg.Auth) {
+		trusted[i.Issuer] = true
+	}
 	for _, rule := range cfg.Policy.Rules {
-		if s := rule.Subjects; s != nil && s.Issuers != nil && !slices.ContainsFunc(trusted, func(i config.Issuer) bool { return slices.Contains(s.Issuers, i.Issuer) }) {
+		if s := rule.Subjects; s != nil && s.Issuers != nil && !slices.ContainsFunc(s.Issuers, func(issuer string) bool { return trusted[issuer] }) {
 			r.warn("idle_rule", "rule %q: none of its issuers is trusted, so it matches no caller", rule.ID)
+		}
+		if cfg.Policy.DefaultDecision == config.Allow && slices.ContainsFunc(rule.Allow, func(t config.Target) bool { return t.When != "" }) {
+			r.warn("idle_rule", "rule %q: the default decision allows what its condition does not; write a deny", rule.ID)
 		}
 	}
 }

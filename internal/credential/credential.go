@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/foldmcp/fold/internal/authn"
@@ -29,14 +28,22 @@ type Source struct {
 	tokens    *tokens // nil without a token endpoint
 }
 
-// An Option adjusts how a token endpoint is reached.
-type Option func(*http.Transport)
+// An Option adjusts how a token endpoint is used.
+type Option func(*settings)
+
+type settings struct {
+	dial    func(ctx context.Context, network, addr string) (net.Conn, error)
+	tenancy authn.Tenancy
+}
 
 // WithDial makes every connection to the token endpoint through dial.
 // No proxy is used then, as it would hide the destination from dial.
 func WithDial(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
-	return func(t *http.Transport) { t.DialContext, t.Proxy = dial, nil }
+	return func(s *settings) { s.dial = dial }
 }
+
+// WithTenancy gives a tenant's callers one share of the cache and the connections, in place of one each.
+func WithTenancy(tenancy authn.Tenancy) Option { return func(s *settings) { s.tenancy = tenancy } }
 
 // New reads secrets through lookup, and does no network I/O. It returns nil for strategy none.
 func New(auth config.UpstreamAuth, lookup func(string) (string, bool), options ...Option) (*Source, error) {
@@ -62,7 +69,11 @@ func New(auth config.UpstreamAuth, lookup func(string) (string, bool), options .
 		if err != nil {
 			return nil, fmt.Errorf("auth.clientAuth.secretRef: %w", err)
 		}
-		s.tokens = newTokens(newEndpoint(auth, clientSecret, options))
+		var with settings
+		for _, option := range options {
+			option(&with)
+		}
+		s.tokens = newTokens(newEndpoint(auth, clientSecret, with), with.tenancy)
 	default:
 		return nil, fmt.Errorf("auth.strategy: %q is unknown", auth.Strategy)
 	}
@@ -100,8 +111,7 @@ func (s *Source) Header(ctx context.Context, caller *authn.Principal) (name, val
 	case s.perCaller && (caller == nil || caller.Token == ""):
 		return "", "", ErrNoCaller
 	case s.tokens != nil:
-		subject, expires := s.subject(caller)
-		if value, err = s.tokens.get(ctx, subject, expires); err != nil {
+		if value, err = s.tokens.get(ctx, s.subject(caller)); err != nil {
 			return "", "", err
 		}
 		return s.header, value, nil
@@ -117,8 +127,7 @@ func (s *Source) Header(ctx context.Context, caller *authn.Principal) (name, val
 // replaced a rejected one: so a retry is worth making only if the value differs.
 func (s *Source) Reject(caller *authn.Principal, value string) {
 	if s != nil && s.tokens != nil {
-		subject, _ := s.subject(caller)
-		s.tokens.reject(subject, value)
+		s.tokens.reject(s.subject(caller), value)
 	}
 }
 
@@ -129,10 +138,10 @@ func (s *Source) Close() {
 	}
 }
 
-// subject returns the token to exchange and its expiry, or nothing for the gateway's own identity.
-func (s *Source) subject(caller *authn.Principal) (string, time.Time) {
-	if !s.perCaller || caller == nil {
-		return "", time.Time{}
+// subject returns whose token is exchanged, or nil for the gateway's own identity.
+func (s *Source) subject(caller *authn.Principal) *authn.Principal {
+	if !s.perCaller {
+		return nil
 	}
-	return caller.Token, caller.Expires
+	return caller
 }

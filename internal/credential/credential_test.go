@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/authn/bounded"
 	"github.com/foldmcp/fold/internal/authtest"
 	"github.com/foldmcp/fold/pkg/config"
 )
@@ -257,6 +259,10 @@ func TestFailuresAreTypedAndHoldNoSecret(t *testing.T) {
 		"redirect":        {exchange, http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, Misconfigured},
 		"not for headers": {service, answer(200, `{"access_token":"hunter2\r\nX: y"}`), Misconfigured},
 		"not a bearer":    {exchange, answer(200, `{"access_token":"hunter2","token_type":"N_A"}`), Misconfigured},
+		"a refresh token": {exchange, answer(200, `{"access_token":"hunter2","token_type":"Bearer","issued_token_type":"urn:ietf:params:oauth:token-type:refresh_token"}`), Misconfigured},
+		"an ID token":     {exchange, answer(200, `{"access_token":"hunter2","issued_token_type":"urn:ietf:params:oauth:token-type:id_token"}`), Misconfigured},
+		"bound to a key":  {service, answer(200, `{"access_token":"hunter2","token_type":"DPoP"}`), Misconfigured},
+		"too long":        {service, answer(200, `{"access_token":"`+strings.Repeat("x", maxTokenBytes+1)+`"}`), Misconfigured},
 		"already expired": {service, answer(200, `{"access_token":"hunter2","expires_in":-1}`), Misconfigured},
 		"throttled":       {exchange, answer(429, "hunter2"), Unreachable},
 		"garbled":         {exchange, answer(200, `{"expires_in":"hunter2"}`), Unreachable},
@@ -295,6 +301,68 @@ func TestSilentEndpointTimesOut(t *testing.T) {
 		_ = failure(t, source(t, auth, WithDial(func(context.Context, string, string) (net.Conn, error) { return near, nil })), nil, Unreachable)
 		if time.Since(start) != requestTimeout {
 			t.Errorf("gave up after %v", time.Since(start))
+		}
+	})
+}
+
+func TestAnAccessTokenMayBeCalledAJWTOrNothing(t *testing.T) {
+	idp := authtest.New(t)
+	for _, issued := range []string{"", `,"issued_token_type":"` + jwtType + `"`} {
+		idp.Handle(authtest.TokenPath, authtest.Answer(200, `{"access_token":"t","token_type":"bearer"`+issued+"}"))
+		if got := header(t, source(t, idp.UpstreamAuth(exchange, "SECRET")), member("acme", 0)); got != "Bearer t" {
+			t.Errorf("%q: got %q", issued, got)
+		}
+	}
+}
+
+func member(tenant string, i int) *authn.Principal {
+	return &authn.Principal{Subject: fmt.Sprint(i), Groups: []string{tenant}, Token: fmt.Sprint(tenant, i), Expires: time.Now().Add(time.Hour)}
+}
+
+var byGroup = WithTenancy(func(p *authn.Principal) string { return p.Groups[0] })
+
+func TestOneTenantsExchangesDoNotEvictAnothers(t *testing.T) {
+	idp := authtest.New(t)
+	idp.Handle(authtest.TokenPath, authtest.Answer(200, `{"access_token":"t","expires_in":3600}`))
+	s := source(t, idp.UpstreamAuth(exchange, "SECRET"), byGroup)
+	s.tokens.cache = bounded.New[*entry](16, 1<<20)
+	header(t, s, member("quiet", 0))
+	for i := range 50 {
+		header(t, s, member("loud", i))
+	}
+	header(t, s, member("quiet", 0))
+	expectRequests(t, idp, 51)
+	header(t, s, member("loud", 0))
+	expectRequests(t, idp, 52)
+}
+
+func TestOneTenantCannotHoldEveryConnection(t *testing.T) {
+	auth := authtest.New(t).UpstreamAuth(exchange, "SECRET")
+	synctest.Test(t, func(t *testing.T) {
+		var dials atomic.Int64
+		over := make(chan struct{})
+		s := source(t, auth, byGroup, WithDial(func(context.Context, string, string) (net.Conn, error) {
+			dials.Add(1)
+			<-over
+			return nil, net.ErrClosed
+		}))
+		var calls sync.WaitGroup
+		for _, step := range []struct {
+			tenant       string
+			calls, dials int
+		}{{"loud", 10 * maxConnections, maxTurns}, {"quiet", 1, maxTurns + 1}, {"other", maxConnections, maxConnections}} {
+			for i := range step.calls {
+				calls.Go(func() { _, _, _ = s.Header(t.Context(), member(step.tenant, i)) })
+			}
+			if synctest.Wait(); dials.Load() != int64(step.dials) {
+				t.Errorf("%d connections after the %s tenant, want %d", dials.Load(), step.tenant, step.dials)
+			}
+		}
+		start := time.Now()
+		calls.Wait()
+		close(over)
+		if left := len(s.tokens.endpoint.turns.queues); left != 0 || time.Since(start) != requestTimeout {
+			t.Errorf("%d queues are left after %v", left, time.Since(start))
 		}
 	})
 }

@@ -26,6 +26,7 @@ const (
 
 	exchangeGrant   = "urn:ietf:params:oauth:grant-type:token-exchange"
 	accessTokenType = "urn:ietf:params:oauth:token-type:access_token"
+	jwtType         = "urn:ietf:params:oauth:token-type:jwt"
 )
 
 // Only these codes are repeated: any other text from the endpoint could echo a secret.
@@ -43,9 +44,10 @@ type endpoint struct {
 	auth   config.UpstreamAuth
 	secret func() string
 	client *http.Client
+	turns  turns
 }
 
-func newEndpoint(auth config.UpstreamAuth, secret func() string, options []Option) *endpoint {
+func newEndpoint(auth config.UpstreamAuth, secret func() string, with settings) *endpoint {
 	transport := &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		DialContext:            (&net.Dialer{Timeout: requestTimeout}).DialContext,
@@ -55,8 +57,8 @@ func newEndpoint(auth config.UpstreamAuth, secret func() string, options []Optio
 		IdleConnTimeout:        30 * time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
-	for _, option := range options {
-		option(transport)
+	if with.dial != nil {
+		transport.DialContext, transport.Proxy = with.dial, nil
 	}
 	dial := transport.DialContext
 	transport.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -66,7 +68,7 @@ func newEndpoint(auth config.UpstreamAuth, secret func() string, options []Optio
 		}
 		return conn, nil
 	}
-	return &endpoint{auth, secret, &http.Client{
+	return &endpoint{auth: auth, secret: secret, client: &http.Client{
 		Transport: transport,
 		// A redirect would carry the client secret and the caller's token elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -76,10 +78,14 @@ func newEndpoint(auth config.UpstreamAuth, secret func() string, options []Optio
 // request gets a header value: for subject by RFC 8693 or, if that is empty, for
 // the gateway. It belongs to no call, so that one caller's leaving fails no other.
 // The oauth2 package reads at most 1 MiB of a response.
-func (e *endpoint) request(subject string) (value string, expires time.Time, failure *Error) {
+func (e *endpoint) request(party, subject string) (value string, expires time.Time, failure *Error) {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	token, err := e.grant(subject).Token(context.WithValue(ctx, oauth2.HTTPClient, e.client))
+	var token *oauth2.Token
+	err := e.turns.run(ctx, party, func() (err error) {
+		token, err = e.grant(subject).Token(context.WithValue(ctx, oauth2.HTTPClient, e.client))
+		return err
+	})
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return "", expires, &Error{Kind: Unreachable, Detail: "timed out"}
@@ -87,6 +93,8 @@ func (e *endpoint) request(subject string) (value string, expires time.Time, fai
 		return "", expires, classify(err, subject != "")
 	case token.Type() != "Bearer":
 		return "", expires, &Error{Kind: Misconfigured, Detail: "token_type is not Bearer"}
+	case !isAccessToken(token):
+		return "", expires, &Error{Kind: Misconfigured, Detail: "issued_token_type is not an access token"}
 	case len(token.AccessToken) > maxTokenBytes || !fitsHeader(token.AccessToken):
 		return "", expires, &Error{Kind: Misconfigured, Detail: "the token does not fit in a header"}
 	case token.Expiry.IsZero():
@@ -95,6 +103,13 @@ func (e *endpoint) request(subject string) (value string, expires time.Time, fai
 		return "", expires, &Error{Kind: Misconfigured, Detail: "the token has already expired"}
 	}
 	return "Bearer " + token.AccessToken, token.Expiry, nil
+}
+
+// isAccessToken keeps a refresh or ID token, which RFC 8693 also puts in access_token, from an
+// upstream. Some providers leave the type out, and some call their access tokens JWTs.
+func isAccessToken(token *oauth2.Token) bool {
+	issued, _ := token.Extra("issued_token_type").(string)
+	return issued == "" || issued == accessTokenType || issued == jwtType
 }
 
 func (e *endpoint) grant(subject string) *clientcredentials.Config {

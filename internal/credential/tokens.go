@@ -1,12 +1,14 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/authn/bounded"
 )
 
@@ -26,6 +28,7 @@ var errCallerExpired = &Error{Kind: Refused, Detail: "the caller's token has exp
 type tokens struct {
 	endpoint *endpoint
 	cache    *bounded.Cache[*entry]
+	tenancy  authn.Tenancy
 	flights  singleflight.Group
 }
 
@@ -43,19 +46,27 @@ func (e *entry) fresh(now time.Time) bool {
 	return e != nil && now.Before(e.renew) && (!e.rejected.Load() || now.Before(e.hold))
 }
 
-func newTokens(e *endpoint) *tokens {
-	return &tokens{endpoint: e, cache: bounded.New[*entry](maxCached, maxCachedBytes)}
+func newTokens(e *endpoint, tenancy authn.Tenancy) *tokens {
+	return &tokens{endpoint: e, tenancy: tenancy, cache: bounded.New[*entry](maxCached, maxCachedBytes)}
 }
 
-func (t *tokens) get(ctx context.Context, subject string, subjectExpires time.Time) (string, error) {
-	now := time.Now()
-	if subject != "" && !now.Before(subjectExpires) {
+// tokenOf returns "" for nil, which stands for the gateway.
+func tokenOf(who *authn.Principal) string {
+	if who == nil {
+		return ""
+	}
+	return who.Token
+}
+
+func (t *tokens) get(ctx context.Context, who *authn.Principal) (string, error) {
+	now, subject := time.Now(), tokenOf(who)
+	if who != nil && !now.Before(who.Expires) {
 		return "", errCallerExpired
 	}
 	e := t.cache.Get(subject)
 	if !e.fresh(now) {
 		select {
-		case result := <-t.flights.DoChan(subject, func() (any, error) { return t.renew(subject), nil }):
+		case result := <-t.flights.DoChan(subject, func() (any, error) { return t.renew(who), nil }):
 			e = result.Val.(*entry)
 		case <-ctx.Done():
 			return "", ctx.Err()
@@ -67,13 +78,17 @@ func (t *tokens) get(ctx context.Context, subject string, subjectExpires time.Ti
 	return e.value, nil
 }
 
-func (t *tokens) renew(subject string) *entry {
+func (t *tokens) renew(who *authn.Principal) *entry {
+	subject, party := tokenOf(who), ""
+	if who != nil {
+		party = t.tenancy.Party(who)
+	}
 	old := t.cache.Get(subject)
 	if old.fresh(time.Now()) { // a flight ended since the caller looked
 		return old
 	}
 	e := new(entry)
-	e.value, e.expires, e.failure = t.endpoint.request(subject)
+	e.value, e.expires, e.failure = t.endpoint.request(party, subject)
 	now := time.Now()
 	rejected := old != nil && old.rejected.Load()
 	retry := now.Add(failureMemory)
@@ -89,11 +104,15 @@ func (t *tokens) renew(subject string) *entry {
 	default:
 		e.renew = retry
 	}
-	return t.cache.Replace(subject, old, e, 256+len(subject)+len(e.value))
+	terms := bounded.Terms{Party: party, Size: 384 + len(subject) + len(e.value), Expires: cmp.Or(e.expires, e.renew)}
+	if who != nil && who.Expires.Before(terms.Expires) {
+		terms.Expires = who.Expires
+	}
+	return t.cache.Replace(subject, old, e, terms)
 }
 
-func (t *tokens) reject(subject, value string) {
-	if e := t.cache.Get(subject); e != nil && e.failure == nil && e.value == value {
+func (t *tokens) reject(who *authn.Principal, value string) {
+	if e := t.cache.Get(tokenOf(who)); e != nil && e.failure == nil && e.value == value {
 		e.rejected.Store(true)
 	}
 }

@@ -6,20 +6,13 @@ package ema
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/MicahParks/jwkset"
-	"github.com/golang-jwt/jwt/v5"
-
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/secret"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -36,8 +29,8 @@ const (
 type Deps struct {
 	// Claim records key, 64 hex digits, for ttl, and reports whether it was new.
 	Claim func(ctx context.Context, key string, ttl time.Duration) (first bool, err error)
-	// Allow charges one request to the token endpoint's rate limit.
-	Allow func(ctx context.Context) (retryAfter time.Duration, ok bool)
+	// Allow charges one request to a rate limit. who is nil unless it has a verified assertion.
+	Allow func(ctx context.Context, who *authn.Principal) (retryAfter time.Duration, ok bool)
 	// Report is called once for each response of the token endpoint, before it is written.
 	Report func(Redemption)
 }
@@ -58,8 +51,7 @@ type Server struct {
 	audiences []string // the gateway's other names
 	scopes    []string
 	ttl       time.Duration
-	key       *ecdsa.PrivateKey
-	jwk       jwkset.JWKMarshal
+	key       currentKey
 	verifier  *authn.AssertionVerifier
 	deps      Deps
 	log       *slog.Logger
@@ -67,18 +59,9 @@ type Server struct {
 
 // New reads the signing key through lookup. It needs cfg.EMA, and does no network I/O.
 func New(cfg config.Auth, lookup func(string) (string, bool), deps Deps, log *slog.Logger) (*Server, error) {
-	ref := cfg.EMA.SigningKeyRef
-	text, ok := lookup(ref)
-	if !ok || text == "" {
-		return nil, fmt.Errorf("auth.ema.signingKeyRef: %s is not set", ref)
-	}
-	key, err := jwt.ParseECPrivateKeyFromPEM([]byte(strings.TrimPrefix(text, "\ufeff")))
-	if err != nil || key.Curve != elliptic.P256() {
-		return nil, fmt.Errorf("auth.ema.signingKeyRef: %s must hold an unencrypted P-256 private key in PKCS#8 PEM", ref)
-	}
-	jwk, err := publicJWK(key)
+	key, err := secret.Follow(cfg.EMA.SigningKeyRef, lookup, parseKey)
 	if err != nil {
-		return nil, fmt.Errorf("auth.ema.signingKeyRef: %s: %w", ref, err)
+		return nil, fmt.Errorf("auth.ema.signingKeyRef: %s %w", cfg.EMA.SigningKeyRef, err)
 	}
 	var audiences []string
 	for _, issuer := range cfg.Issuers {
@@ -90,30 +73,15 @@ func New(cfg config.Auth, lookup func(string) (string, bool), deps Deps, log *sl
 		scopes:    cfg.Scopes,
 		ttl:       time.Duration(cfg.EMA.TokenTTLSec) * time.Second,
 		key:       key,
-		jwk:       jwk,
 		verifier:  authn.NewAssertionVerifier(cfg, log),
 		deps:      deps,
 		log:       log,
 	}, nil
 }
 
-// publicJWK names the key by its hash, so that every replica gives it the same id.
-func publicJWK(key *ecdsa.PrivateKey) (jwkset.JWKMarshal, error) {
-	point, err := key.PublicKey.Bytes() // 0x04, x, y
-	if err != nil {
-		return jwkset.JWKMarshal{}, err
-	}
-	id := sha256.Sum256(point)
-	encode := base64.RawURLEncoding.EncodeToString
-	return jwkset.JWKMarshal{
-		KTY: jwkset.KtyEC, CRV: jwkset.CrvP256, ALG: jwkset.AlgES256, USE: jwkset.UseSig,
-		KID: encode(id[:12]), X: encode(point[1:33]), Y: encode(point[33:]),
-	}, nil
-}
-
 // Issuer returns what verifies the server's tokens.
-func (s *Server) Issuer() *authn.OwnIssuer {
-	return &authn.OwnIssuer{KeyID: s.jwk.KID, Key: &s.key.PublicKey}
+func (s *Server) Issuer() authn.OwnIssuer {
+	return func() *authn.OwnKey { return s.key().verifier }
 }
 
 // metadata is the document of RFC 8414.
@@ -137,7 +105,7 @@ func (s *Server) Mount(mux *http.ServeMux) {
 	origin, path := authn.SplitURL(s.resource)
 	mux.HandleFunc(tokenPath, s.serveToken)
 	mux.HandleFunc(authorizePath, func(w http.ResponseWriter, _ *http.Request) { errNoBrowserFlow.write(w) })
-	authn.Publish(mux, jwksPath, jwkset.JWKSMarshal{Keys: []jwkset.JWKMarshal{s.jwk}})
+	authn.Publish(mux, jwksPath, s.key)
 	authn.Publish(mux, authn.ServerMetadataPath, metadata{
 		Issuer:                s.resource,
 		TokenEndpoint:         origin + tokenPath,

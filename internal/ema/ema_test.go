@@ -32,6 +32,7 @@ var quiet = slog.New(slog.DiscardHandler)
 type rig struct {
 	mux      *http.ServeMux
 	cfg      config.Auth
+	key      string
 	server   *Server
 	authn    *authn.Authenticator
 	used     map[string]time.Time
@@ -44,9 +45,10 @@ func newRig(t *testing.T, idp *authtest.Issuer) *rig {
 	g := &rig{mux: http.NewServeMux(), cfg: idp.Auth(), used: map[string]time.Time{}}
 	g.cfg.Issuers[0].Mode, g.cfg.Issuers[0].GroupsClaim = config.IssuerExchange, "roles"
 	g.cfg.Issuers[0].Audiences = []string{"api://fold"}
-	g.cfg.EMA = &config.EMA{IdPIssuer: idp.URL, SigningKeyRef: "KEY", TokenTTLSec: 600}
+	g.cfg.EMA = &config.EMA{IdPIssuer: idp.URL, SigningKeyRef: "file:key.pem", TokenTTLSec: 600}
+	g.key = authtest.SigningKey(t)
 	var err error
-	g.server, err = New(g.cfg, func(string) (string, bool) { return authtest.SigningKey(t), true }, Deps{
+	g.server, err = New(g.cfg, func(string) (string, bool) { return g.key, true }, Deps{
 		Claim: func(_ context.Context, key string, ttl time.Duration) (bool, error) {
 			if g.storeErr != nil || time.Now().Before(g.used[key]) {
 				return false, g.storeErr
@@ -54,7 +56,7 @@ func newRig(t *testing.T, idp *authtest.Issuer) *rig {
 			g.used[key] = time.Now().Add(ttl)
 			return true, nil
 		},
-		Allow:  func(context.Context) (time.Duration, bool) { return g.wait, g.wait == 0 },
+		Allow:  func(context.Context, *authn.Principal) (time.Duration, bool) { return g.wait, g.wait == 0 },
 		Report: func(r Redemption) { g.reports = append(g.reports, r) },
 	}, quiet)
 	if err != nil {
@@ -158,12 +160,14 @@ func TestRefusalsUseNothingUp(t *testing.T) {
 		"assertion_too_long_lived": jag(set{"exp": time.Now().Add(48 * time.Hour).Unix()}),
 		"wrong_client":             jag(set{"client_id": "a"}) + "&client_id=b",
 		"wrong_resource":           jag(set{"resource": authtest.Resource + ".other.example"}),
-		"key_bound_assertion":      jag(set{"cnf": set{"jkt": "x"}}),
+		"key_bound_token":          jag(set{"cnf": set{"jkt": "x"}}),
 		"scope_not_granted":        jag(set{"scope": "read"}) + "&scope=write",
 		"token_too_large":          jag(set{"pad": strings.Repeat("x", authn.MaxTokenBytes)}),
 	} {
 		g.send(t, "POST", body, 400, reason)
 	}
+	g.send(t, "POST", form(""), 400, "malformed_request")
+	g.send(t, "POST", "grant_type=&assertion=a", 400, "malformed_request")
 	g.send(t, "GET", "", 405, "method_not_allowed")
 	g.send(t, "POST", strings.Repeat("x", maxBodyBytes+1), 413, "body_too_large")
 	g.wait = 1500 * time.Millisecond
@@ -255,6 +259,31 @@ func TestGoSDKSignsIn(t *testing.T) {
 	}
 }
 
+func TestANewSigningKeyEndsTheOldOnesTokens(t *testing.T) {
+	idp := authtest.New(t)
+	g := newRig(t, idp)
+	redeem := func() string {
+		answer, _ := g.send(t, "POST", form(idp.IDJAG("ann", nil)), 200, "")
+		return answer.AccessToken
+	}
+	works := func(token string) bool {
+		_, err := g.authn.Authenticate(t.Context(), "Bearer "+token)
+		return err == nil
+	}
+	published := func() string {
+		w := httptest.NewRecorder()
+		g.mux.ServeHTTP(w, httptest.NewRequest("GET", jwksPath, nil))
+		return w.Body.String()
+	}
+	old, before := redeem(), published()
+	if g.key = g.key[:100]; !works(old) || published() != before {
+		t.Error("half of a file replaced the key")
+	}
+	if g.key = authtest.SigningKey(t); works(old) || !works(redeem()) || published() == before {
+		t.Error("the new key is not the only one in use")
+	}
+}
+
 func TestSigningKey(t *testing.T) {
 	cfg := config.Auth{Resource: authtest.Resource, EMA: &config.EMA{SigningKeyRef: "KEY"}}
 	load := func(value string) (*Server, error) {
@@ -263,7 +292,7 @@ func TestSigningKey(t *testing.T) {
 	key := authtest.SigningKey(t)
 	clean, _ := load(key)
 	saved, err := load("\ufeff" + strings.ReplaceAll(key, "\n", "\r\n"))
-	if err != nil || saved.jwk.KID != clean.jwk.KID {
+	if err != nil || saved.key().jwk.KID != clean.key().jwk.KID {
 		t.Errorf("a key saved on Windows: %v", err)
 	}
 	for _, bad := range []string{"", "hunter2", key[:100]} {

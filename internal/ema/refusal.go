@@ -42,7 +42,6 @@ var (
 	errLongLived   = badGrant("assertion_too_long_lived", "the assertion must expire within 24 hours")
 	errClient      = badGrant("wrong_client", "the assertion was issued to another client")
 	errResource    = badGrant("wrong_resource", "the assertion is for another resource")
-	errKeyBound    = badGrant("key_bound_assertion", "an assertion with a cnf claim is not supported")
 	errClaimsSize  = badGrant("token_too_large", fmt.Sprintf("the assertion's claims do not fit in a token of %d bytes", authn.MaxTokenBytes))
 	errReplayed    = badGrant("assertion_replayed", "the assertion has already been redeemed")
 	errNotRecorded = unavailable("store_unavailable", "the assertion's use cannot be recorded")

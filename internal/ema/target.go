@@ -9,7 +9,7 @@ import (
 // isTarget reports whether a resource parameter (RFC 8707) names this gateway. Clients
 // send the origin, the MCP endpoint or a view, so any path at the resource's origin does.
 func (s *Server) isTarget(uri string) bool {
-	if uri == "" || slices.Contains(s.audiences, uri) { // an empty parameter is an absent one
+	if slices.Contains(s.audiences, uri) {
 		return true
 	}
 	origin, ok := originOf(uri)

@@ -57,19 +57,17 @@ func (s *Server) exchange(w http.ResponseWriter, r *http.Request, report *Redemp
 		w.Header().Set("Allow", http.MethodPost)
 		return nil, errMethod
 	}
-	if wait, ok := s.deps.Allow(r.Context()); !ok {
+	// The limit waits until the caller is known, so that strangers cannot use it up for those who have an assertion.
+	who, req, refused := s.identify(w, r)
+	if who != nil {
+		report.Issuer, report.Subject = who.Issuer, who.Subject
+	}
+	if wait, ok := s.deps.Allow(r.Context(), who); !ok {
 		w.Header().Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(wait.Seconds())))))
 		return nil, errRateLimited
-	}
-	req, refused := s.readRequest(w, r)
-	if refused != nil {
+	} else if refused != nil {
 		return nil, refused
 	}
-	who, err := s.verifier.Verify(r.Context(), req.assertion)
-	if err != nil {
-		return nil, unverified(err)
-	}
-	report.Issuer, report.Subject = who.Issuer, who.Subject
 	if refused = s.check(who, req); refused != nil {
 		return nil, refused
 	}
@@ -81,10 +79,25 @@ func (s *Server) exchange(w http.ResponseWriter, r *http.Request, report *Redemp
 	return g, s.spend(r.Context(), who)
 }
 
+func (s *Server) identify(w http.ResponseWriter, r *http.Request) (*authn.Principal, request, *refusal) {
+	req, refused := s.readRequest(w, r)
+	if refused != nil {
+		return nil, req, refused
+	}
+	who, err := s.verifier.Verify(r.Context(), req.assertion)
+	if err != nil {
+		return nil, req, unverified(err)
+	}
+	return who, req, nil
+}
+
 func (s *Server) readRequest(w http.ResponseWriter, r *http.Request) (request, *refusal) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	err := r.ParseForm()
 	form := r.PostForm
+	for name, values := range form { // RFC 6749 takes a parameter without a value for an absent one
+		form[name] = slices.DeleteFunc(values, func(v string) bool { return v == "" })
+	}
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case tooLarge:
@@ -119,8 +132,6 @@ func (s *Server) check(who *authn.Principal, req request) *refusal {
 		return errClient
 	case resources != nil && !slices.ContainsFunc(authn.Strings(resources), s.serves):
 		return errResource
-	case who.Claims["cnf"] != nil: // a bearer token would undo the binding
-		return errKeyBound
 	}
 	return nil
 }
@@ -155,9 +166,9 @@ func (s *Server) mint(who *authn.Principal, requested string) (*grant, *refusal)
 		claims["scope"] = scope
 	}
 
-	token := jwt.NewWithClaims(jwt.SigningMethodES256, claims)
-	token.Header["typ"], token.Header["kid"] = "at+jwt", s.jwk.KID
-	signed, err := token.SignedString(s.key)
+	key, token := s.key(), jwt.NewWithClaims(jwt.SigningMethodES256, claims)
+	token.Header["typ"], token.Header["kid"] = "at+jwt", key.jwk.KID
+	signed, err := token.SignedString(key.private)
 	if err != nil {
 		s.log.Error("cannot sign a token", "error", err)
 		return nil, errSigning

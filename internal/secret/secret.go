@@ -50,19 +50,22 @@ func Describe(missing []string) string {
 // Follow returns a function for the secret at ref, in the form that shape gives it.
 // An unset secret reaches shape as empty. Once shape has accepted one value, any
 // that it refuses leaves the last one in use.
-func Follow(ref string, lookup func(string) (string, bool), shape func(string) (string, error)) (func() string, error) {
-	type reading struct{ raw, shaped string }
+func Follow[T any](ref string, lookup func(string) (string, bool), shape func(string) (T, error)) (func() T, error) {
+	type reading struct {
+		raw    string
+		shaped T
+	}
 	raw, _ := lookup(ref)
 	first, err := shape(raw)
 	if err != nil {
 		return nil, err
 	}
 	if _, isFile := config.SecretFile(ref); !isFile {
-		return func() string { return first }, nil
+		return func() T { return first }, nil
 	}
 	var latest atomic.Pointer[reading]
 	latest.Store(&reading{raw, first})
-	return func() string {
+	return func() T {
 		last := latest.Load()
 		raw, _ := lookup(ref)
 		if raw == last.raw {

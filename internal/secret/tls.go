@@ -9,21 +9,16 @@ import (
 	"github.com/foldmcp/fold/pkg/config"
 )
 
-// ClientTLS returns nil for nil. The client certificate rotates, and the roots are read once.
+// ClientTLS returns nil for nil. The client certificate rotates. The roots do not: see [SameRoots].
 func ClientTLS(c *config.UpstreamTLS) (*tls.Config, error) {
 	if c == nil {
 		return nil, nil
 	}
-	out := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.ServerName}
-	if c.CAFile != "" {
-		roots, err := readText(c.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("tls.caFile: %w", err)
-		}
-		if out.RootCAs = x509.NewCertPool(); !out.RootCAs.AppendCertsFromPEM([]byte(roots)) {
-			return nil, errors.New("tls.caFile: holds no certificate in PEM")
-		}
+	roots, err := readRoots(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls.caFile: %w", err)
 	}
+	out := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.ServerName, RootCAs: roots}
 	if c.CertFile != "" {
 		pair, err := keyPair("tls", c.CertFile, c.KeyFile)
 		if err != nil {
@@ -32,6 +27,31 @@ func ClientTLS(c *config.UpstreamTLS) (*tls.Config, error) {
 		out.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.get(), nil }
 	}
 	return out, nil
+}
+
+// SameRoots reports whether c's file still holds the roots of made, which ClientTLS returned for c.
+func SameRoots(c *config.UpstreamTLS, made *tls.Config) bool {
+	if c == nil {
+		return true
+	}
+	roots, err := readRoots(c.CAFile)
+	return err == nil && roots.Equal(made.RootCAs)
+}
+
+// readRoots returns nil, which stands for the system's, if there is no path.
+func readRoots(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(text)) {
+		return nil, errors.New("holds no certificate in PEM")
+	}
+	return roots, nil
 }
 
 // ServerTLS returns nil for nil. The certificate rotates.

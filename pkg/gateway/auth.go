@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"time"
@@ -20,14 +19,14 @@ func (g *Gateway) mountAuth(mux *http.ServeMux) (*authn.Authenticator, error) {
 	if !cfg.Required() {
 		return nil, nil
 	}
-	var own *authn.OwnIssuer
+	var own authn.OwnIssuer
 	if cfg.EMA != nil {
-		limit := quota.ForName("token", cfg.EMA.TokenRateLimitPerMinute)
 		server, err := ema.New(cfg, g.opts.LookupEnv, ema.Deps{
 			Claim: func(ctx context.Context, key string, ttl time.Duration) (bool, error) {
 				return g.store.Claim(ctx, "jti:"+key, ttl)
 			},
-			Allow: func(ctx context.Context) (time.Duration, bool) {
+			Allow: func(ctx context.Context, who *authn.Principal) (time.Duration, bool) {
+				limit := quota.ForName(g.tokenBucket(who), cfg.EMA.TokenRateLimitPerMinute)
 				if over := quota.Charge(ctx, g.store, false, limit); over != nil {
 					return over.RetryAfter, false
 				}
@@ -36,14 +35,23 @@ func (g *Gateway) mountAuth(mux *http.ServeMux) (*authn.Authenticator, error) {
 			Report: g.auditRedemption,
 		}, g.opts.Log)
 		if err != nil {
-			return nil, fmt.Errorf("auth.ema: %w", err)
+			return nil, err
 		}
 		server.Mount(mux)
 		own = server.Issuer()
 	}
 	authenticator := authn.New(cfg, own, g.opts.Log)
+	authenticator.Tenancy = func(who *authn.Principal) string { return g.router.TenantOf(who) } // there is no router yet
 	authenticator.Mount(mux, g.cfg.Server.MCPPath)
 	return authenticator, nil
+}
+
+// tokenBucket gives each tenant a rate of its own at the token endpoint. Callers of no tenant share one, and so do strangers.
+func (g *Gateway) tokenBucket(who *authn.Principal) string {
+	if who == nil {
+		return "token"
+	}
+	return "token:" + g.router.TenantOf(who)
 }
 
 func (g *Gateway) auditRedemption(r ema.Redemption) {

@@ -1,57 +1,98 @@
-// Package bounded is a cache of tokens, limited by entries and by bytes.
+// Package bounded is a cache of tokens, limited by entries and by bytes, that parties share fairly.
 package bounded
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"sync"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"time"
 )
 
-// A Cache evicts its oldest entries, which for tokens are those nearest to
-// expiry. A read therefore changes nothing, and readers do not wait for each other.
+// A Cache that is full drops what has expired, and then the oldest entries of the parties
+// that hold the most. A read changes nothing, so readers do not wait for each other.
 type Cache[V comparable] struct {
+	capacity, leastSize int // bytes
+
 	mu      sync.RWMutex
-	entries *simplelru.LRU[string, entry[V]]
-	free    int // bytes
+	entries map[string]*entry[V]
+	used    int
+	written uint64
+}
+
+// Terms say on whose account an entry is kept, and for how long it is of use.
+type Terms struct {
+	Party   string
+	Size    int
+	Expires time.Time
 }
 
 type entry[V any] struct {
-	value V
-	size  int
+	Terms
+	key    string
+	value  V
+	serial uint64
+	depth  int // the size of its party's newer entries, as makeRoom last found it
 }
 
 // New returns an empty cache. maxEntries must be positive.
 func New[V comparable](maxEntries, maxBytes int) *Cache[V] {
-	c := &Cache[V]{free: maxBytes}
-	entries, err := simplelru.NewLRU(maxEntries, func(_ string, e entry[V]) { c.free += e.size })
-	if err != nil {
-		panic(err)
-	}
-	c.entries = entries
-	return c
+	return &Cache[V]{capacity: maxBytes, leastSize: (maxBytes + maxEntries - 1) / maxEntries, entries: map[string]*entry[V]{}}
 }
 
 // Get returns the value under key, or the zero value.
-func (c *Cache[V]) Get(key string) V {
+func (c *Cache[V]) Get(key string) (value V) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	e, _ := c.entries.Peek(key)
-	return e.value
+	if e := c.entries[key]; e != nil {
+		value = e.value
+	}
+	return value
 }
 
 // Replace stores value in place of old, which is what Get returned. If another
 // writer came first, that value stays. Replace returns the one that prevails.
-func (c *Cache[V]) Replace(key string, old, value V, size int) V {
+func (c *Cache[V]) Replace(key string, old, value V, terms Terms) V {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.entries.Peek(key); ok && e.value != old {
+	if e := c.entries[key]; e != nil && e.value != old {
 		return e.value
+	} else if e != nil {
+		c.remove(e)
 	}
-	c.entries.Remove(key)
-	c.entries.Add(key, entry[V]{value, size})
-	c.free -= size
-	for c.free < 0 {
-		c.entries.RemoveOldest()
+	terms.Size = max(terms.Size, c.leastSize)
+	c.written++
+	c.entries[key] = &entry[V]{Terms: terms, key: key, value: value, serial: c.written}
+	if c.used += terms.Size; c.used > c.capacity {
+		c.makeRoom()
 	}
 	return value
+}
+
+func (c *Cache[V]) remove(e *entry[V]) {
+	delete(c.entries, e.key)
+	c.used -= e.Size
+}
+
+// makeRoom frees an eighth of the cache, which spreads its cost over many writes.
+func (c *Cache[V]) makeRoom() {
+	target, now := c.capacity-c.capacity/8, time.Now()
+	for _, e := range c.entries {
+		if !now.Before(e.Expires) {
+			c.remove(e)
+		}
+	}
+	if c.used <= target {
+		return
+	}
+	all := slices.SortedFunc(maps.Values(c.entries), func(a, b *entry[V]) int { return cmp.Compare(b.serial, a.serial) })
+	held := map[string]int{}
+	for _, e := range all {
+		e.depth = held[e.Party]
+		held[e.Party] += e.Size
+	}
+	slices.SortFunc(all, func(a, b *entry[V]) int { return cmp.Or(b.depth-a.depth, cmp.Compare(a.serial, b.serial)) })
+	for ; c.used > target; all = all[1:] {
+		c.remove(all[0])
+	}
 }
