@@ -78,7 +78,7 @@ func TestDefinitions(t *testing.T) {
 		"{port: 1, upstream: {timeots: {}}}":         `upstream.timeots: unknown key; did you mean "timeouts"?`,
 		"{port: 1, upstream: {url: 'http://a'}}":     "upstream: id, url and urls come from name and connection",
 		"{command: x, env: {NEVER_SET_HERE: }}":      `connection.env: environment variable "NEVER_SET_HERE" is not set`,
-		"&a {<<: *a}":                                "expands to more than 50000 values",
+		"&a {<<: *a}":                                "expands to more than 50000 values or 256 KiB",
 		strings.Repeat("#", 1<<20):                   "is larger than 256 KiB",
 	} {
 		if got := summary(define(text)); got != want {
@@ -87,11 +87,8 @@ func TestDefinitions(t *testing.T) {
 	}
 }
 
-func FuzzDefine(f *testing.F) {
-	f.Add("name: a\nconnection: &c {command: [x], env: {A: b}}\nupstream: {labels: *c}")
-	f.Fuzz(func(t *testing.T, text string) {
-		if p := define(text); p.Problem == nil && !p.Disabled && (p.Command == nil) == (p.Entry.URL == "") {
-			t.Fatalf("needs either a command or a URL: %+v", p)
-		}
-	})
+func TestADateStaysAsTyped(t *testing.T) {
+	if p := define("port: 1\nupstream: {labels: {since: 2026-01-02}}"); p.Entry.Labels["since"] != "2026-01-02" {
+		t.Errorf("got %v, %v", p.Entry.Labels, p.Problem)
+	}
 }

@@ -8,20 +8,27 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
 
 	"github.com/foldmcp/fold/internal/process"
-	"github.com/foldmcp/fold/internal/source/yamlfile"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
-// A Source returns all its providers, or an error. It never returns half a list.
+// A Source returns all its providers, or an error. It never returns half a list, except with [*Unlisted].
 type Source interface {
 	List(ctx context.Context) ([]Provider, error)
 }
+
+// Unlisted is the error of a source that could list only some of its namespaces.
+// The providers that come with it are all those of the others.
+type Unlisted struct {
+	Namespaces []string
+	Err        error
+}
+
+func (e *Unlisted) Error() string { return e.Err.Error() }
 
 // A Watcher is a source that can tell when to list early.
 type Watcher interface {
@@ -79,42 +86,4 @@ func Port(text string) (int, error) {
 		return 0, errors.New("must be a port number from 1 to 65535")
 	}
 	return int(n), nil
-}
-
-// Labels are the labels of a container or the annotations of a Pod.
-type Labels struct {
-	Prefix string
-	Values map[string]string
-}
-
-// Get returns a value without the spaces around it.
-func (l Labels) Get(key string) string { return strings.TrimSpace(l.Values[l.Prefix+key]) }
-
-// Describe fills in p from the labels. locate says where the gateway reaches a port of the provider.
-func (l Labels) Describe(p *Provider, defaultName string, locate func(port int) (string, int, error)) {
-	p.Call(cmp.Or(l.Get("name"), defaultName), l.Get("group"))
-	p.OwnsPort = true
-	enabled, ok := yamlfile.Bool(l.Get("enabled"))
-	if !ok {
-		p.Problem = fmt.Errorf(`%senabled must be "true" or "false"`, l.Prefix)
-		return
-	}
-	if p.Disabled = !enabled; enabled {
-		p.Entry.URL, p.Problem = l.endpoint(locate)
-	}
-}
-
-func (l Labels) endpoint(locate func(port int) (string, int, error)) (string, error) {
-	if mode := strings.ToLower(l.Get("mode")); mode != "" && mode != modeHTTP && mode != modeSSE {
-		return "", fmt.Errorf(`%smode must be "http" or "sse"; commands come only from provider files and entry points`, l.Prefix)
-	}
-	port, err := Port(cmp.Or(l.Get("port"), strconv.Itoa(DefaultPort)))
-	if err != nil {
-		return "", fmt.Errorf("%sport %w", l.Prefix, err)
-	}
-	host, port, err := locate(port)
-	if err != nil {
-		return "", err
-	}
-	return URL("http", host, port, l.Get("path")), nil
 }

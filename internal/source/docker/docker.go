@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -91,7 +92,7 @@ func (s *Source) List(ctx context.Context) ([]source.Provider, error) {
 	}
 	defer body.Close()
 	var containers []container
-	if err := json.UnmarshalRead(io.LimitReader(body, maxListBytes), &containers); err != nil {
+	if err := source.ReadJSON(body, maxListBytes, &containers); err != nil {
 		return nil, fmt.Errorf("reading the list of containers: %w", err)
 	}
 	own, err := ownAddresses()
@@ -111,18 +112,31 @@ func (s *Source) List(ctx context.Context) ([]source.Provider, error) {
 	return providers, nil
 }
 
-// Watch implements [source.Watcher].
+// listChanges are the events after which the list can differ, in Docker's words and in Podman's.
+var listChanges = []string{"start", "die", "died", "stop", "destroy", "remove", "pause", "unpause", "rename"}
+
+// Watch implements [source.Watcher]. It picks the events itself: Podman sends
+// none at all if a filter names one that only Docker has.
 func (s *Source) Watch(ctx context.Context, changed func()) error {
-	body, err := s.get(ctx, "/events", `{"type":["container"],"label":["`+labelPrefix+`enabled"],"event":["start","die","died","stop","destroy","pause","unpause","rename"]}`)
+	body, err := s.get(ctx, "/events", `{"type":["container"]}`)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
+	changed()
 	again := time.AfterFunc(listLag, changed)
 	defer again.Stop()
-	for events := jsontext.NewDecoder(body); err == nil; err = events.SkipValue() {
-		changed()
-		again.Reset(listLag)
+	for events := jsontext.NewDecoder(body); ; {
+		var event struct {
+			Action string
+			Actor  struct{ Attributes map[string]string } // the container's labels among them
+		}
+		if err := json.UnmarshalDecode(events, &event); err != nil {
+			return err
+		}
+		if _, labelled := event.Actor.Attributes[labelPrefix+"enabled"]; labelled && slices.Contains(listChanges, event.Action) {
+			changed()
+			again.Reset(listLag)
+		}
 	}
-	return err
 }

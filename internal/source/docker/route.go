@@ -24,7 +24,6 @@ type container struct {
 	State           string
 	Labels          map[string]string
 	Ports           []binding
-	HostConfig      struct{ NetworkMode string }
 	NetworkSettings struct{ Networks map[string]network }
 }
 
@@ -62,7 +61,8 @@ func ownAddresses() ([]netip.Addr, error) {
 // locate prefers the container's address for a neighbour on its network, to whom
 // loopback is not the Docker host, and the published port for everyone else.
 func (r Route) locate(c *container, port int, own []netip.Addr) (string, int, error) {
-	if c.HostConfig.NetworkMode == "host" {
+	// HostConfig.NetworkMode would say the same, but Podman leaves it out of a list.
+	if _, onHost := c.NetworkSettings.Networks["host"]; onHost {
 		return cmp.Or(r.Host, "127.0.0.1"), port, nil
 	}
 	address, neighbour := r.address(c, own)

@@ -30,7 +30,7 @@ func TestAddressIsOneThatTheGatewayReaches(t *testing.T) {
 		{Route{}, both, beside, "172.18.0.2 8080"},
 		{Route{}, networks, onHost, "172.17.0.2 8080"},
 		{Route{}, `"Ports":[{"IP":"192.0.2.1","PrivatePort":8080,"PublicPort":1,"Type":"tcp"}]`, onHost, "192.0.2.1 1"},
-		{Route{}, `"HostConfig":{"NetworkMode":"host"}`, onHost, "127.0.0.1 8080"},
+		{Route{}, `"NetworkSettings":{"Networks":{"host":{"IPAddress":""}}}`, onHost, "127.0.0.1 8080"},
 		{Route{}, `"Ports":[{"PrivatePort":8080,"Type":"tcp"}]`, onHost, "publish port 8080 or join a network"},
 		{Route{Address: "container"}, both, onHost, "172.17.0.2 8080"},
 		{Route{Address: "published"}, both, beside, "127.0.0.1 19000"},

@@ -22,6 +22,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/process"
 	"github.com/foldmcp/fold/internal/source"
+	"github.com/foldmcp/fold/internal/source/yamlfile"
 )
 
 //go:embed load.py
@@ -29,7 +30,7 @@ var loader string
 
 const (
 	parallel       = 4
-	maxAnswerBytes = 1 << 20
+	maxAnswerBytes = yamlfile.MaxBytes
 )
 
 // A Source lists one group of entry points.
@@ -126,7 +127,7 @@ func (s *Source) run(ctx context.Context, args ...string) (*answer, error) {
 	var a answer
 	switch {
 	case len(text) == maxAnswerBytes:
-		return nil, fmt.Errorf("its answer is larger than %d MiB", maxAnswerBytes>>20)
+		return nil, fmt.Errorf("its answer is larger than %d KiB", maxAnswerBytes>>10)
 	case json.Unmarshal(text, &a) != nil:
 		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("no answer from Python: %w", child.Err()))
 	case a.Error != "":

@@ -15,23 +15,17 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/foldmcp/fold/internal/source"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
 const (
-	accountDir   = "/var/run/secrets/kubernetes.io/serviceaccount/"
-	pageSize     = "500"
-	maxPages     = 2000
-	maxPageBytes = 256 << 20
-	maxObjects   = 100_000
-	pageTimeout  = 30 * time.Second
+	accountDir  = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	maxAttempts = 10
 )
 
 // Access says how to reach the API. Its zero value is the Pod's own service account.
@@ -100,18 +94,42 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("the Kubernetes API answered %d: %.500s", e.Code, cmp.Or(e.Message, http.StatusText(e.Code)))
 }
 
-// collection is the objects of one kind that a source selects.
-type collection struct{ resource, namespace, selector string }
+// statusOf is 0 for an error that is no refusal.
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*statusError](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
 
+// get waits out a refusal that has Retry-After, as API Priority and Fairness asks, so that a list need not start over.
 func (c *Client) get(ctx context.Context, of collection, query url.Values) (io.ReadCloser, error) {
-	path := "/api/v1/"
-	if of.namespace != "" {
-		path += "namespaces/" + url.PathEscape(of.namespace) + "/"
+	for attempt := 1; ; attempt++ {
+		resp, err := c.send(ctx, of.url(query))
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode == http.StatusOK {
+			return resp.Body, nil
+		}
+		refusal := new(statusError)
+		_ = source.ReadJSON(resp.Body, 64<<10, refusal) // a proxy's page has no message
+		refusal.Code = resp.StatusCode
+		resp.Body.Close()
+		seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
+		if err != nil || attempt == maxAttempts {
+			return nil, refusal
+		}
+		select {
+		case <-time.After(time.Duration(seconds) * time.Second):
+		case <-ctx.Done():
+			return nil, refusal
+		}
 	}
-	if of.selector != "" {
-		query.Set("labelSelector", of.selector)
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path+of.resource+"?"+query.Encode(), nil)
+}
+
+func (c *Client) send(ctx context.Context, path string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -127,96 +145,5 @@ func (c *Client) get(ctx context.Context, of collection, query url.Values) (io.R
 	if err != nil {
 		return nil, fmt.Errorf("the Kubernetes API: %w", errors.Unwrap(err))
 	}
-	if resp.StatusCode != http.StatusOK {
-		defer resp.Body.Close()
-		refusal := new(statusError)
-		_ = json.UnmarshalRead(io.LimitReader(resp.Body, 64<<10), refusal) // a proxy's page has no message
-		refusal.Code = resp.StatusCode
-		return nil, refusal
-	}
-	return resp.Body, nil
-}
-
-type page[T any] struct {
-	Kind     string `json:"kind"`
-	Metadata struct {
-		Continue        string `json:"continue"`
-		ResourceVersion string `json:"resourceVersion"`
-	} `json:"metadata"`
-	Items []T `json:"items"`
-}
-
-type metadata struct {
-	Name              string            `json:"name"`
-	Namespace         string            `json:"namespace"`
-	Annotations       map[string]string `json:"annotations"`
-	DeletionTimestamp string            `json:"deletionTimestamp"`
-}
-
-func (m *metadata) origin() string { return m.Namespace + "/" + m.Name }
-
-func getPage[T any](ctx context.Context, c *Client, of collection, query url.Values) (*page[T], error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	body, err := c.get(ctx, of, query)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	var p page[T]
-	if err := json.UnmarshalRead(io.LimitReader(body, maxPageBytes), &p); err != nil {
-		return nil, fmt.Errorf("reading the list of %s: %w", of.resource, err)
-	}
-	if p.Items == nil && !strings.HasSuffix(p.Kind, "List") {
-		return nil, fmt.Errorf("the Kubernetes API did not answer with a list of %s", of.resource)
-	}
-	return &p, nil
-}
-
-// list maps every object of the collections, page by page, and leaves out those that convert to nil.
-func list[T any](ctx context.Context, c *Client, all []collection, convert func(*T) (*source.Provider, error)) ([]source.Provider, error) {
-	var providers []source.Provider
-	for _, of := range all {
-		query := url.Values{"limit": {pageSize}}
-		for pages := 1; ; pages++ {
-			p, err := getPage[T](ctx, c, of, query)
-			if err != nil {
-				return nil, err
-			}
-			for i := range p.Items {
-				if provider, err := convert(&p.Items[i]); err != nil {
-					return nil, err
-				} else if provider != nil {
-					providers = append(providers, *provider)
-				}
-			}
-			if len(providers) > maxObjects || pages > maxPages {
-				return nil, fmt.Errorf("more than %d %s or %d pages of them; narrow the selector or the namespaces", maxObjects, of.resource, maxPages)
-			}
-			if p.Metadata.Continue == "" {
-				break
-			}
-			query.Set("continue", p.Metadata.Continue)
-		}
-	}
-	return providers, nil
-}
-
-// A Scope selects objects, and says how their ids are made.
-type Scope struct {
-	Client     *Client
-	Namespaces []string // none is all
-	Selector   string
-	Unprefixed bool // ids do not carry their namespace
-}
-
-func (s *Scope) collections(resource string) []collection {
-	if len(s.Namespaces) == 0 {
-		return []collection{{resource, "", s.Selector}}
-	}
-	var all []collection
-	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(s.Namespaces))) {
-		all = append(all, collection{resource, namespace, s.Selector})
-	}
-	return all
+	return resp, nil
 }

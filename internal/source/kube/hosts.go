@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -10,12 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/foldmcp/fold/internal/source"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
-// maxShortDomains bounds the requests that one Service adds to a list.
-const maxShortDomains = 4
+// maxShortDomains bounds the requests that one namespace adds to a list.
+const maxShortDomains = 16
 
 // publicDomains are taken not to be namespaces where the API may not be asked.
 var publicDomains = []string{"com", "org", "net", "io"}
@@ -24,14 +22,19 @@ var publicDomains = []string{"com", "org", "net", "io"}
 // its own policy, something that belongs to others. It lasts for one list.
 type hostRule struct {
 	*Services
-	inhabited map[string]bool              // by namespace: it has Services, or may have
-	aliases   map[string][]source.Provider // by namespace: its ExternalName Services
+	// Each is by namespace.
+	inhabited map[string]bool            // it has Services, or may have
+	aliases   map[string]map[string]bool // its ExternalName Services
+	asked     map[string][]string        // the last labels that its Services have had looked up
+}
+
+func newHostRule(s *Services) hostRule {
+	return hostRule{s, map[string]bool{}, map[string]map[string]bool{}, map[string][]string{}}
 }
 
 // check returns why the endpoints are refused, or an error if the API fails.
 func (h hostRule) check(ctx context.Context, svc *service, endpoints []string) (refusal, err error) {
 	namespace := svc.Metadata.Namespace
-	var asked []string
 	for _, endpoint := range endpoints {
 		u, err := url.Parse(endpoint)
 		if err != nil || u.Host == "" || config.MatchHost(h.URLHosts, u.Hostname()) {
@@ -44,10 +47,9 @@ func (h hostRule) check(ctx context.Context, svc *service, endpoints []string) (
 		case v.service != "" && (v.service != svc.Metadata.Name || svc.isAlias()):
 			v.fault = "an ExternalName Service (name its target instead)"
 			refused, err = h.isAlias(ctx, namespace, v.service)
-		case v.doubt != "" && !slices.Contains(asked, v.doubt):
-			if asked = append(asked, v.doubt); len(asked) > maxShortDomains {
-				return fmt.Errorf("its URLs are in more than %d top-level domains; end their hosts with a dot", maxShortDomains), nil
-			}
+		case v.doubt != "" && !h.mayAsk(namespace, v.doubt):
+			return fmt.Errorf("its namespace's URLs are in more than %d top-level domains; end their hosts with a dot", maxShortDomains), nil
+		case v.doubt != "":
 			v.fault = "possibly a Service in the namespace " + v.doubt + " (an outside name can end with a dot)"
 			refused, err = h.hasServices(ctx, v.doubt)
 		}
@@ -59,6 +61,13 @@ func (h hostRule) check(ctx context.Context, svc *service, endpoints []string) (
 		}
 	}
 	return nil, nil
+}
+
+func (h hostRule) mayAsk(namespace, domain string) bool {
+	if !slices.Contains(h.asked[namespace], domain) && len(h.asked[namespace]) < maxShortDomains {
+		h.asked[namespace] = append(h.asked[namespace], domain)
+	}
+	return slices.Contains(h.asked[namespace], domain)
 }
 
 // A verdict is what a host's name alone shows. At most one field is set.
@@ -97,17 +106,16 @@ func classify(host, namespace, domain string) verdict {
 }
 
 func (h hostRule) isAlias(ctx context.Context, namespace, name string) (_ bool, err error) {
-	aliases, known := h.aliases[namespace]
-	if !known {
-		aliases, err = list(ctx, h.Client, []collection{{resource: "services", namespace: namespace}}, func(svc *service) (*source.Provider, error) {
-			if !svc.isAlias() {
-				return nil, nil
+	if h.aliases[namespace] == nil {
+		h.aliases[namespace] = map[string]bool{}
+		err = each(ctx, h.Client, collection{resource: "services", namespace: namespace}, func(svc *service) error {
+			if svc.isAlias() {
+				h.aliases[namespace][svc.Metadata.Name] = true
 			}
-			return &source.Provider{Name: svc.Metadata.Name}, nil
+			return nil
 		})
-		h.aliases[namespace] = aliases
 	}
-	return slices.ContainsFunc(aliases, func(p source.Provider) bool { return p.Name == name }), err
+	return h.aliases[namespace][name], err
 }
 
 func isLabel(s string) bool {
@@ -119,13 +127,13 @@ func (h hostRule) hasServices(ctx context.Context, namespace string) (bool, erro
 		return found, nil
 	}
 	p, err := getPage[service](ctx, h.Client, collection{resource: "services", namespace: namespace}, url.Values{"limit": {"1"}})
-	switch refusal, _ := errors.AsType[*statusError](err); {
+	switch status := statusOf(err); {
 	case err == nil:
 		// A page may be empty though more follow.
 		h.inhabited[namespace] = p.Metadata.Continue != "" || len(p.Items) > 0 && p.Items[0].Metadata.Namespace == namespace
-	case refusal != nil && refusal.Code == http.StatusForbidden:
+	case status == http.StatusForbidden:
 		h.inhabited[namespace] = !slices.Contains(publicDomains, namespace)
-	case refusal != nil && (refusal.Code == http.StatusNotFound || refusal.Code == http.StatusBadRequest):
+	case status == http.StatusNotFound || status == http.StatusBadRequest:
 		h.inhabited[namespace] = false
 	default:
 		return false, err

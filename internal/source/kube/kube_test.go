@@ -87,9 +87,8 @@ func TestAnnotations(t *testing.T) {
 		{`"type":"ExternalName","externalName":"db.prod.svc"`, "url=http://" + host, "an ExternalName Service"},
 		{twoPorts, `id=x url=http://a.example.com config={"id":"y","urls":["http://b.example.com"]}`, "team--a-y team--a-y [http://b.example.com]"},
 		{twoPorts, `config={"urls":["http://b.example.com","http://10.0.0.1"]}`, "an IP address"},
-		{twoPorts, `config={"urls":["http://a.a","http://a.b","http://a.c","http://a.d","http://a.e"]}`, "top-level domains"},
 		{twoPorts, `config={"timeots":{}}`, `fold.run/config: line 1, column 2: timeots: unknown key; did you mean "timeouts"?`},
-		{twoPorts, "path=" + strings.Repeat("x", maxAnnotations+1), "larger than 16 KiB"},
+		{twoPorts, "path=" + strings.Repeat("x", source.MaxLabelBytes), "larger than 16 KiB"},
 	} {
 		if got := summary(mapped(t, Services{Domain: "corp.internal"}, c.spec, strings.Fields(c.annotations)...)); !strings.Contains(got, c.want) {
 			t.Errorf("%.80s with %s:\n got %s\nwant %s", c.annotations, c.spec, got, c.want)
@@ -247,12 +246,27 @@ func TestPods(t *testing.T) {
 			key, value, _ := strings.Cut(a, "=")
 			p.Metadata.Annotations["mcp.hangar.io/"+key] = value
 		}
-		got := *new(Pods).provider(&p)
+		got := new(Pods).provider(&p)
 		if _, err := (config.Admission{}).Admit(got.Entry); !strings.Contains(summary(got), c.want) || got.Problem == nil && err != nil {
 			t.Errorf("%s: got %s (%v), want %s", c.annotations, summary(got), err, c.want)
 		}
 	}
-	if p := new(Pods).provider(&pod{}); p != nil {
-		t.Errorf("a Pod without annotations is %+v", p)
+}
+
+func TestOnlyAnnotatedPodsThatStillRunServe(t *testing.T) {
+	const annotated, ready = `"annotations":{"mcp.hangar.io/enabled":"true"}`, `"podIP":"192.0.2.1","conditions":[{"type":"Ready","status":"True"}]`
+	s := Pods{Scope: scope(t, "", func(w http.ResponseWriter, _ *http.Request) {
+		io.WriteString(w, `{"items":[{"metadata":{"name":"other"},"status":{`+ready+`}},
+			{"metadata":{"name":"leaving","deletionTimestamp":"2026-01-01T00:00:00Z",`+annotated+`},"status":{`+ready+`}},
+			{"metadata":{"name":"evicted",`+annotated+`},"status":{"phase":"Failed",`+ready+`}}]}`)
+	})}
+	providers, err := s.List(t.Context())
+	if err != nil || len(providers) != 2 {
+		t.Fatal(providers, err)
+	}
+	for _, p := range providers {
+		if got := summary(p); got != "the Pod is terminating or has ended" {
+			t.Errorf("%s: %s", p.Origin, got)
+		}
 	}
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/foldmcp/fold/pkg/config"
 )
 
-// maxAnnotations keeps one author from filling the document.
-const maxAnnotations = 16 << 10
-
 // Services is the source of labelled Services.
 type Services struct {
 	Scope
@@ -32,6 +29,9 @@ type service struct {
 	} `json:"spec"`
 }
 
+func (svc *service) meta() *metadata { return &svc.Metadata }
+func (svc *service) asks() bool      { return true }
+
 type servicePort struct {
 	Name       string `json:"name"`
 	Protocol   string `json:"protocol"`
@@ -46,9 +46,9 @@ func (s *Services) Watch(ctx context.Context, changed func()) error {
 
 // List implements [source.Source].
 func (s *Services) List(ctx context.Context) ([]source.Provider, error) {
-	hosts := hostRule{Services: s, inhabited: map[string]bool{}, aliases: map[string][]source.Provider{}}
-	return list(ctx, s.Client, s.collections("services"), func(svc *service) (p *source.Provider, err error) {
-		p = &source.Provider{Origin: svc.Metadata.origin(), Namespace: svc.Metadata.Namespace}
+	hosts := newHostRule(s)
+	return list(ctx, s.Client, s.collections("services"), func(svc *service) (p source.Provider, err error) {
+		p = source.Provider{Origin: svc.Metadata.origin(), Namespace: svc.Metadata.Namespace}
 		p.Entry, p.Problem = s.entry(svc)
 		p.Name = p.Entry.ID
 		if p.Problem == nil && !s.Unprefixed {
@@ -59,15 +59,9 @@ func (s *Services) List(ctx context.Context) ([]source.Provider, error) {
 }
 
 func (s *Services) entry(svc *service) (u config.Upstream, err error) {
-	notes := source.Labels{Prefix: "fold.run/", Values: svc.Metadata.Annotations}
-	size := 0
-	for key, value := range notes.Values {
-		if strings.HasPrefix(key, notes.Prefix) {
-			size += len(value)
-		}
-	}
-	if size > maxAnnotations {
-		return u, fmt.Errorf("its fold.run/ annotations are larger than %d KiB", maxAnnotations>>10)
+	notes := source.Labels{Prefix: servicePrefix, Values: svc.Metadata.Annotations}
+	if err := notes.Check(); err != nil {
+		return u, err
 	}
 	if text := notes.Get("config"); text != "" {
 		if u, err = config.ParseUpstream([]byte(text)); err != nil {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,24 +16,29 @@ import (
 
 const watchFor = 5 * time.Minute
 
-// watch is over when the watch of any collection is.
-func (c *Client) watch(ctx context.Context, all []collection, matters func(*metadata) bool, changed func()) error {
+// watch is over when the watch of any collection is, unless that one was forbidden: the right may be missing in one namespace alone.
+func (c *Client) watch(ctx context.Context, all []collection, matters func(*metadata) bool, changed func()) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, watchFor+pageTimeout)
 	defer cancel()
 	ends := make(chan error)
 	for _, of := range all {
 		go func() { ends <- c.watchOne(ctx, of, matters, changed) }()
 	}
-	err := <-ends
-	cancel()
-	for range all[1:] {
-		<-ends
+	for range all {
+		end := <-ends
+		if ctx.Err() == nil {
+			err = cmp.Or(err, end)
+		}
+		if statusOf(end) != http.StatusForbidden {
+			cancel()
+		}
 	}
 	return err
 }
 
 func (c *Client) watchOne(ctx context.Context, of collection, matters func(*metadata) bool, changed func()) error {
-	// A watch without a version would start by replaying every object.
+	// A watch without a version would start by replaying every object. As each
+	// watch gets a fresh one and is followed by a list, it needs no bookmarks.
 	now, err := getPage[struct{}](ctx, c, of, url.Values{"limit": {"1"}})
 	if err != nil {
 		return err

@@ -21,9 +21,8 @@ import (
 )
 
 const (
-	// MaxBytes bounds a document.
-	MaxBytes = 256 << 10
-	// maxValues bounds what aliases can expand a document to.
+	// MaxBytes bounds a document, also with its aliases expanded.
+	MaxBytes    = 256 << 10
 	maxValues   = 50_000
 	maxMistakes = 20
 )
@@ -53,15 +52,24 @@ func Decode(data []byte, target any) error {
 	if root == nil {
 		return errors.New("is empty")
 	}
+	if !(&room{maxValues, MaxBytes}).take(root) {
+		return fmt.Errorf("expands to more than %d values or %d KiB", maxValues, MaxBytes>>10)
+	}
 	var d decoder
 	d.value(root, "", reflect.ValueOf(target).Elem(), "")
-	if d.values > maxValues {
-		return fmt.Errorf("expands to more than %d values", maxValues)
-	}
 	if d.mistakes != nil {
 		return d.mistakes
 	}
 	return nil
+}
+
+// room is what a document may still expand to.
+type room struct{ values, bytes int }
+
+func (r *room) take(n *yaml.Node) bool {
+	n = cmp.Or(n.Alias, n)
+	r.values, r.bytes = r.values-1, r.bytes-len(n.Value)
+	return r.values >= 0 && r.bytes >= 0 && !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !r.take(child) })
 }
 
 // anchorName is the one part of a document that the parser quotes. It may be a secret that starts with a star.
@@ -82,10 +90,7 @@ func Bool(text string) (value, ok bool) {
 	return false, false
 }
 
-type decoder struct {
-	mistakes config.Errors
-	values   int
-}
+type decoder struct{ mistakes config.Errors }
 
 func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
 	if len(d.mistakes) < maxMistakes {
@@ -96,8 +101,7 @@ func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
 func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
 
 func (d *decoder) value(n *yaml.Node, path string, v reflect.Value, tag reflect.StructTag) {
-	n = cmp.Or(n.Alias, n)
-	if d.values++; d.values > maxValues || isNull(n) {
+	if n = cmp.Or(n.Alias, n); isNull(n) {
 		return
 	}
 	switch v.Kind() {
@@ -105,9 +109,7 @@ func (d *decoder) value(n *yaml.Node, path string, v reflect.Value, tag reflect.
 		v.Set(reflect.New(v.Type().Elem()))
 		d.value(n, path, v.Elem(), tag)
 	case reflect.Interface:
-		if n.Decode(v.Addr().Interface()) != nil {
-			d.fail(n, path, "is not valid YAML")
-		}
+		d.untyped(n, path, v)
 	case reflect.Struct, reflect.Map:
 		d.mapping(n, path, v, map[string]bool{}, false)
 	case reflect.Slice:
@@ -120,13 +122,34 @@ func (d *decoder) value(n *yaml.Node, path string, v reflect.Value, tag reflect.
 			if isNull(item) && v.Type().Elem().Kind() == reflect.String {
 				v.Index(i).SetString(item.Value) // an argument such as ~
 			}
-			d.value(item, fmt.Sprintf("%s[%d]", path, i), v.Index(i), tag)
+			d.value(item, fmt.Sprintf("%.200s[%d]", path, i), v.Index(i), tag)
 		}
 	default:
 		if problem := scalar(n, v, tag); problem != "" {
 			d.fail(n, path, "%s", problem)
 		}
 	}
+}
+
+// untyped gives v the form that the node has. A date stays the text that was typed.
+func (d *decoder) untyped(n *yaml.Node, path string, v reflect.Value) {
+	var form any
+	switch {
+	case n.Kind == yaml.MappingNode:
+		form = &map[string]any{}
+	case n.Kind == yaml.SequenceNode:
+		form = new([]any)
+	case n.ShortTag() == "!!timestamp":
+		form = new(string)
+	default:
+		if n.Decode(v.Addr().Interface()) != nil {
+			d.fail(n, path, "is not valid YAML")
+		}
+		return
+	}
+	typed := reflect.ValueOf(form).Elem()
+	d.value(n, path, typed, "")
+	v.Set(typed)
 }
 
 func scalar(n *yaml.Node, v reflect.Value, tag reflect.StructTag) (problem string) {
@@ -172,10 +195,8 @@ func (d *decoder) mapping(n *yaml.Node, path string, v reflect.Value, set map[st
 	var merges []*yaml.Node
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := pair[0], pair[1]
-		at := strings.TrimPrefix(fmt.Sprintf("%s.%.80s", path, key.Value), ".")
-		switch d.values++; {
-		case d.values > maxValues:
-			return
+		at := strings.TrimPrefix(fmt.Sprintf("%.200s.%.80s", path, key.Value), ".")
+		switch {
 		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 			merges = append(merges, value.Content...)
 		case key.ShortTag() == "!!merge":
