@@ -44,7 +44,7 @@ func run(ctx context.Context, args []string) error {
 	schema := flags.Bool("schema", false, "print the configuration's JSON Schema and exit")
 	flags.StringVar(&opts.host, "host", "127.0.0.1", "the `address` to listen on")
 	flags.IntVar(&opts.port, "port", 8080, "the `port` to listen on; 0 picks a free one")
-	flags.BoolVar(&opts.watch, "watch", false, "reload when the file changes, as SIGHUP does")
+	flags.BoolVar(&opts.watch, "watch", false, "reload, as SIGHUP does, when the configuration, the lock file or a caFile changes")
 	flags.StringVar(&opts.stateDir, "state-dir", "", "the `directory` for what must survive a restart (default: under the user's state directory)")
 	flags.DurationVar(&opts.drain, "drain-timeout", 25*time.Second, "how long calls in flight may take at shutdown")
 	flags.StringVar(&opts.pprofAddr, "pprof-addr", "", "serve Go's profiles on this loopback `host:port`")
@@ -86,10 +86,7 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	if *validate {
-		// Validation often runs where the secrets are not.
-		if missing := cfg.MissingSecrets(secret.Lookup(os.LookupEnv)); len(missing) > 0 {
-			fmt.Fprintln(os.Stderr, "warning: fold will not start without these secrets:", secret.Describe(missing))
-		}
+		warnOfSurroundings(cfg)
 		fmt.Println("The configuration is valid.")
 		return nil
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ import (
 	"github.com/foldmcp/fold/pkg/gateway"
 )
 
-const watchInterval, closeTime = 500 * time.Millisecond, 4 * time.Second
+const closeTime = 4 * time.Second
 
 func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, log *slog.Logger, started func(url string)) (err error) {
 	// Until this is set, SIGHUP would end the process.
@@ -37,6 +36,7 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	if err != nil {
 		return err
 	}
+	files := filesOf(opts.path, text, cfg)
 	g, err := gateway.New(cfg, gateway.Options{Log: log, StateDir: stateDir, KeepState: opts.stateDir != "", Exposed: !config.IsLoopback(opts.host), Console: true})
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	if err := serveBeside(side, "--pprof-addr", opts.pprofAddr, profilePages(), log); err != nil {
 		return err
 	}
-	go opts.reloadOn(ctx, hangups, g, text)
+	go opts.reloadOn(ctx, hangups, g, files)
 
 	base := "http://" + listener.Addr().String()
 	if certificate != nil {
@@ -119,34 +119,4 @@ func profilePages() http.Handler {
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	return mux
-}
-
-// reloadOn reloads on each signal and, with --watch, when the file's content
-// changes. Reading by name follows the symbolic links that Kubernetes swaps.
-func (o *options) reloadOn(ctx context.Context, signals <-chan os.Signal, g *gateway.Gateway, loaded []byte) {
-	var ticks <-chan time.Time
-	if o.watch {
-		ticks = time.Tick(watchInterval)
-	}
-	for seen := loaded; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-signals:
-		case <-ticks:
-			// Content counts once it has held still, so that half of a write is not taken for the whole.
-			text, err := os.ReadFile(o.path)
-			settled := bytes.Equal(text, seen)
-			if seen = text; err != nil || !settled || bytes.Equal(text, loaded) {
-				continue
-			}
-		}
-		cfg, text, err := o.load()
-		// The gateway logs the outcome.
-		if loaded = text; err != nil {
-			_ = g.Reject(err)
-		} else {
-			_ = g.Reload(cfg)
-		}
-	}
 }

@@ -58,17 +58,31 @@ func TestCheckJudgesARenamedToolByItsNewName(t *testing.T) {
 func TestCheckNamesAllThatCannotBeUsed(t *testing.T) {
 	s, idp, keyless, dead := newShell(t), authtest.New(t), authtest.New(t), rig.Script{}.Start(t)
 	keyless.Handle(authtest.JWKSPath, authtest.Answer(200, `{"keys":[]}`))
-	live, hung := rig.Script{}.Start(t), rig.Script{Before: func(x *rig.Exchange) bool { <-x.Done(); return true }}.Start(t)
+	live := rig.Script{}.Start(t)
 	dead.Kill()
 	s.env = []string{"REDIS_URL=redis://:hush-hush@" + strings.TrimPrefix(dead.Base, "http://")}
 	s.write("fold.json", `{"auth":{"mode":"required","resource":"https://gw.example","issuers":[{"issuer":%q},{"issuer":%q},{"issuer":%q,"jwksUri":"%[3]s/?key=hush-hush"}]},
 		"discovery":{"url":"%[3]s/?key=hush-hush"},"upstreams":[{"id":"half","namespace":"half","urls":[%[4]q,"%[3]s/?key=hush-hush"]},
-		{"id":"hung","namespace":"hung","url":%[5]q},{"id":"keyed","namespace":"keyed","url":%[4]q,"auth":{"strategy":"static","secretRef":"API_KEY"}},
+		{"id":"private","namespace":"private","url":"https://%[5]s","tls":{"caFile":"absent"}},{"id":"keyed","namespace":"keyed","url":%[4]q,"auth":{"strategy":"static","secretRef":"API_KEY"}},
 		{"id":"own","namespace":"own","url":%[3]q,"auth":{"strategy":"passthrough"}}],
-		"policy":{"rules":[{"id":"unknowable","allow":[{"server":"hung","names":["x"]},{"server":"later"}]}]}}`, idp.URL, keyless.URL, dead.Base, live.URL, hung.URL)
-	s.fold(1, "check", "--config", "fold.json", "--timeout", "1500ms").has(
-		`^half .* yes`, `^half .* NO`, `^hung at .*within --timeout`, `^keyed at .*not set: API_KEY`, `^own .* NO`, `^discovery .* NO`, `^redis .* NO`,
+		"policy":{"rules":[{"id":"unknowable","allow":[{"server":"private","names":["x"]},{"server":"later"}]}]}}`, idp.URL, keyless.URL, dead.Base, live.URL, strings.TrimPrefix(dead.Base, "http://"))
+	s.fold(1, "check", "--config", "fold.json", "--timeout", "1m").has(
+		`^half .* yes`, `^half .* NO`, `^private at .*tls.caFile`, `^keyed at .*not set: API_KEY`, `^own .* NO`, `^discovery .* NO`, `^redis .* NO`,
 		`no usable signing key`, `cannot fetch signing keys: .*refused`, `8 of 10 cannot be used; 0 warnings`).lacks("hush-hush")
+}
+
+func TestCheckGivesUpOnASilentServer(t *testing.T) {
+	s, hung := newShell(t), rig.Script{Before: func(x *rig.Exchange) bool { <-x.Done(); return true }}.Start(t)
+	s.write("fold.json", `{"upstreams":[{"id":"hung","url":%q,"timeouts":{"connectMs":60000}}]}`, hung.URL)
+	s.fold(1, "check", "--config", "fold.json", "--timeout", "200ms").has(`^hung at .*within --timeout`)
+}
+
+func TestCheckWarnsOfRulesThatRestrictNobody(t *testing.T) {
+	s := newShell(t)
+	s.write("fold.json", `{"upstreams":[{"id":"a","url":%q}],"auth":{"mode":"required","apiKeys":[{"sha256":"%064d","sub":"ci"}]},
+		"policy":{"defaultDecision":"allow","rules":[{"id":"keys","subjects":{"issuers":["api-key"]},"deny":[{"server":"a"}]},
+		{"id":"small","allow":[{"server":"a","when":"args.amount < 100"}]}]}}`, lists(t, rig.Session, "file:///a", "pay").URL, 1)
+	s.fold(0, "check", "--config", "fold.json").has(`rule "small": the default decision allows`, `; 1 warning`)
 }
 
 func TestCheckLendsATokenOnlyWhereTheGatewayWould(t *testing.T) {

@@ -104,6 +104,35 @@ func TestAnUpstreamWithAPrivateCAAndClientCertificates(t *testing.T) {
 	})
 }
 
+func TestAReloadReadsTheRootsAgain(t *testing.T) {
+	t.Parallel()
+	ca, server := secrettest.NewCA(t), httptest.NewUnstartedServer(rig.NewUpstream(t, rig.Session, nil))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "crm.test").Certificate}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	roots := secrettest.NewCA(t).CertFile
+	document := fmt.Sprintf(`{"upstreams":[{"id":"a","namespace":"a","url":%q,"tls":{"caFile":%q}}]}`, server.URL+"/mcp", roots)
+	g := rig.Start(t, "%s", document)
+	c := rig.Connect(t, g.URL, rig.Stateless)
+	for _, step := range []struct {
+		what, file       string
+		reloads, reaches bool
+	}{
+		{"the right root", ca.CertFile, true, true},
+		{"a damaged file", secrettest.File(t, "-----BEGIN"), false, true},
+		{"the root withdrawn", secrettest.NewCA(t).CertFile, true, false},
+	} {
+		if err := os.Rename(step.file, roots); err != nil {
+			t.Fatal(err)
+		}
+		err := g.Reload("%s", document)
+		if reply := c.Tool("a__echo", "{}"); (err == nil) != step.reloads || (reply.Code() == 0) != step.reaches {
+			t.Errorf("with %s, the reload gives %v and a call %s", step.what, err, reply.Body)
+		}
+	}
+}
+
 func fold(t *testing.T, config string, args ...string) *exec.Cmd {
 	cmd := exec.Command(proc.Binary(t, "fold"), append(args, "--port", "0", "--state-dir", t.TempDir())...)
 	cmd.Env = append(os.Environ(), "REDIS_URL=", "FOLD_CONFIG="+config)

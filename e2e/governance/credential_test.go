@@ -156,7 +156,7 @@ func TestAListThatIsReadWithOneTokenIsNotServedToAnother(t *testing.T) {
 			}
 			x.Result(rig.JSON(fmt.Sprintf(`{"tools":[{"name":%q,"inputSchema":{"type":"object"}}]}`, scope)))
 		})
-		w.start(`"upstreams":[%s],"routing":{"listTimeoutMs":3000}`, crm.with("%s", w.credential("passthrough")))
+		w.start(`"upstreams":[%s],"routing":{"listTimeoutMs":60000}`, crm.with("%s", w.credential("passthrough")))
 		wide, narrow := w.connect(w.idp.Token("ann", claims{"scope": "admin"})), w.connect(w.idp.Token("ann", claims{"scope": "read"}))
 		pending := wide.Open("tools/list", "")
 		crm.Await("tools/list", 1)

@@ -91,13 +91,13 @@ func TestTheTokenEndpointRefusesBadAssertionsAndIsLimited(t *testing.T) {
 	w.start(`"upstreams":[%s]`, w.store("crm"))
 	for _, assertion := range []string{
 		w.idp.IDJAG("ann", claims{"jti": nil}), w.idp.IDJAG("ann", claims{"exp": nil}), w.idp.IDJAG("ann", claims{"aud": "account"}),
-		authtest.New(t).IDJAG("ann", nil), w.idp.Token("ann", nil),
+		authtest.New(t).IDJAG("ann", nil), w.idp.Token("ann", nil), "opaque",
 	} {
 		has(t, w.redeem(assertion).WantStatus(http.StatusBadRequest).Body, `{"error":"invalid_grant"}`)
 	}
 	retryAfter(t, w.redeem("opaque").WantStatus(http.StatusTooManyRequests))
 	w.Stop()
-	equal(t, "audit events", len(w.Audit()), 6)
+	equal(t, "audit events", len(w.Audit()), 7)
 }
 
 func TestNeitherStrangersNorATenantUseUpTheTokenEndpointForOthers(t *testing.T) {

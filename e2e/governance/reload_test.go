@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
+	"github.com/foldmcp/fold/internal/authtest"
 )
 
 func TestAReloadKeepsSessionsAndAnnouncesTheChange(t *testing.T) {
@@ -101,6 +102,23 @@ func TestARejectedReloadChangesNothing(t *testing.T) {
 		ann.Tool("crm__get_a", "").Result()
 	}
 	w.awaitMetric(fmt.Sprint(`fold_reloads_total{outcome="rejected"} `, len(mistakes)))
+}
+
+func TestAStaticUpstreamDisplacesADiscoveredOne(t *testing.T) {
+	w := newWorld(t, rig.Session)
+	found, other, own := w.store("crm"), w.store("hr"), newStore(t, "own", rig.Session)
+	source := rig.Serve(t, authtest.Answer(http.StatusOK, strings.ReplaceAll(fmt.Sprintf(`{"upstreams":[%s,%s]}`, found, other), ",}", "}")))
+	discovery := fmt.Sprintf(`"discovery":{"url":%q}`, source.URL)
+	w.start("%s", discovery)
+	ann := w.user("ann")
+	rig.Eventually(t, "the upstreams are discovered", func() bool { return len(tools(ann)) == 6 })
+	for _, id := range []string{"crm", "own"} {
+		w.reload(`"upstreams":[{"id":%q,"namespace":"crm","url":%q}],%s`, id, own.URL, discovery)
+		equal(t, "the name that both have", ann.Tool("crm__get_a", "").Text(), "own get_a")
+		equal(t, "the other discovered upstream", ann.Tool("hr__get_a", "").Text(), "hr get_a")
+	}
+	w.reload("%s", discovery)
+	equal(t, "once the static one has gone", ann.Tool("crm__get_a", "").Text(), "crm get_a")
 }
 
 func TestAHundredReloadsUnderLoadFailNoCall(t *testing.T) {

@@ -22,7 +22,6 @@ import (
 	"github.com/foldmcp/fold/internal/pinning"
 	"github.com/foldmcp/fold/internal/router"
 	"github.com/foldmcp/fold/internal/wire"
-	"github.com/foldmcp/fold/pkg/config"
 )
 
 // A lockReport is the result of fold lock.
@@ -89,7 +88,7 @@ The exit code is 1 if an upstream cannot be read or, with --check, if one differ
 }
 
 func lock(ctx context.Context, h Host, flags *gatewayFlags, ids []string, check bool) (*lockReport, error) {
-	cfg, err := h.Load(flags.path)
+	cfg, err := flags.load(h)
 	if err != nil {
 		return nil, err
 	} else if cfg.Pinning == nil {
@@ -104,8 +103,7 @@ func lock(ctx context.Context, h Host, flags *gatewayFlags, ids []string, check 
 		return nil, err
 	}
 	cfg.Pinning = nil // the file may not be there yet
-	h.Load = func(string) (*config.Config, error) { return cfg, nil }
-	s, err := flags.open(h)
+	s, err := newStandIn(cfg, h.LookupEnv, flags.token)
 	if err != nil {
 		return nil, err
 	}

@@ -10,14 +10,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/foldmcp/fold/internal/command"
 )
 
 const maxEventBytes = 256 << 10 // the gateway clips its events to far less
@@ -40,22 +37,16 @@ A FILE of - is standard input. Nothing is called.`,
 			return show(flags.output, h.Stdout, r, writeReplay)
 		},
 	}
-	c.Flags().StringVar(&flags.path, "config", "", "the new configuration `file` (default: $FOLD_CONFIG)")
-	c.Flags().DurationVar(&flags.timeout, "timeout", 10*time.Second, "how long to wait for the discovery source")
-	flags.output.declare(c)
-	_ = c.MarkFlagFilename("config", "json", "jsonc") // it fails only for an unknown flag
+	flags.declare(c, "")
 	return c
 }
 
 func replay(ctx context.Context, h Host, flags *gatewayFlags, files []string) (*replayReport, error) {
-	if flags.timeout <= 0 {
-		return nil, command.Usagef("--timeout must be above zero")
-	}
-	cfg, err := h.Load(flags.path)
+	cfg, err := flags.load(h)
 	if err != nil {
 		return nil, err
 	}
-	j, err := newJudge(ctx, h, cfg.WithDefaults(), flags.timeout)
+	j, err := newJudge(ctx, h, cfg, flags.timeout)
 	if err != nil {
 		return nil, err
 	}

@@ -64,8 +64,7 @@ type route struct{ upstream, name, refusal string }
 func newJudge(ctx context.Context, h Host, cfg *config.Config, timeout time.Duration) (*judge, error) {
 	routing := *cfg
 	routing.Auth, routing.Policy, routing.Tenants, routing.Hook, routing.Pinning = config.Auth{}, nil, nil, nil, nil
-	h.Load = func(string) (*config.Config, error) { return &routing, nil }
-	names, err := (&gatewayFlags{timeout: timeout}).open(h)
+	names, err := newStandIn(&routing, h.LookupEnv, "")
 	if err != nil {
 		return nil, err
 	}

@@ -31,12 +31,41 @@ type gatewayFlags struct {
 	timeout     time.Duration
 }
 
+// declare leaves out --token if it has no use.
 func (f *gatewayFlags) declare(c *cobra.Command, tokenUse string) {
 	c.Flags().StringVar(&f.path, "config", "", "the configuration `file` (default: $FOLD_CONFIG)")
-	c.Flags().StringVar(&f.token, "token", "", tokenUse+"; - reads it from standard input")
+	if tokenUse != "" {
+		c.Flags().StringVar(&f.token, "token", "", tokenUse+"; - reads it from standard input")
+	}
 	c.Flags().DurationVar(&f.timeout, "timeout", 10*time.Second, "how long to wait for each server")
 	f.output.declare(c)
 	_ = c.MarkFlagFilename("config", "json", "jsonc") // it fails only for an unknown flag
+}
+
+// load returns the configuration with its defaults, and reads a token from standard input if asked to.
+func (f *gatewayFlags) load(h Host) (*config.Config, error) {
+	if f.timeout <= 0 {
+		return nil, command.Usagef("--timeout must be above zero")
+	}
+	cfg, err := h.Load(f.path)
+	if err != nil {
+		return nil, err
+	}
+	if f.token == "-" {
+		text, err := io.ReadAll(io.LimitReader(h.Stdin, 2*authn.MaxTokenBytes))
+		if f.token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); err != nil || f.token == "" {
+			return nil, errors.Join(errors.New("standard input has no token"), err)
+		}
+	}
+	return cfg.WithDefaults(), nil
+}
+
+func (f *gatewayFlags) open(h Host) (*standIn, error) {
+	cfg, err := f.load(h)
+	if err != nil {
+		return nil, err
+	}
+	return newStandIn(cfg, h.LookupEnv, f.token)
 }
 
 // A standIn is the gateway's own router, without what would leave a trace or
@@ -51,22 +80,9 @@ type standIn struct {
 	emaError error            // why tokens of fold's own cannot be verified
 }
 
-// open connects to nothing. Missing secrets do not stop it, as commands often run where they are absent.
-func (f *gatewayFlags) open(h Host) (*standIn, error) {
-	if f.timeout <= 0 {
-		return nil, command.Usagef("--timeout must be above zero")
-	}
-	cfg, err := h.Load(f.path)
-	if err != nil {
-		return nil, err
-	}
-	s := &standIn{cfg: cfg.WithDefaults(), lookup: h.LookupEnv, token: f.token, unusable: map[string]error{}}
-	if f.token == "-" {
-		text, err := io.ReadAll(io.LimitReader(h.Stdin, 2*authn.MaxTokenBytes))
-		if s.token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); err != nil || s.token == "" {
-			return nil, errors.Join(errors.New("standard input has no token"), err)
-		}
-	}
+// newStandIn connects to nothing. Missing secrets do not stop it, as commands often run where they are absent.
+func newStandIn(cfg *config.Config, lookup func(string) (string, bool), token string) (*standIn, error) {
+	s := &standIn{cfg: cfg, lookup: lookup, token: token, unusable: map[string]error{}}
 	s.Router = router.New(router.Options{
 		Server: s.cfg.Server, Routing: s.cfg.Routing, Auth: s.authenticator(), Store: state.NewMemory(),
 		Metrics: telemetry.NewMetrics(), Lookup: s.lookup, Log: quiet,
@@ -104,12 +120,15 @@ func (s *standIn) apply(discovered []config.Upstream) error {
 	return s.Apply(&cfg, s.disarm(discovered))
 }
 
-// disarm takes out health checks, and credentials whose secrets are missing.
+// disarm takes out health checks, and credentials whose secrets or certificates are missing.
 func (s *standIn) disarm(entries []config.Upstream) (disarmed []config.Upstream) {
 	for _, u := range entries {
 		alone := config.Config{Upstreams: []config.Upstream{u}}
 		if missing := alone.MissingSecrets(s.lookup); missing != nil {
 			s.unusable[u.ID], u.Auth = fmt.Errorf("these secrets are not set: %s", secret.Describe(missing)), config.UpstreamAuth{}
+		}
+		if _, err := secret.ClientTLS(u.TLS); err != nil {
+			s.unusable[u.ID], u.Auth, u.Headers, u.TLS = err, config.UpstreamAuth{}, nil, nil
 		}
 		u.HealthCheck = nil
 		disarmed = append(disarmed, u)

@@ -12,6 +12,9 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -32,7 +35,10 @@ func Load(path string) (*Lock, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	l, err := decode(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	l, err := decode(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; restore it, or delete it and run `fold lock`", path, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -30,7 +31,17 @@ func (r *report) required(at path, value string) bool {
 	if value == "" {
 		r.add(at, "is required")
 	}
-	return value != ""
+	return value != "" && r.trimmed(at, value)
+}
+
+// trimmed checks text that is compared exactly. With a stray space, an exclusion or a deny would quietly miss.
+func (r *report) trimmed(at path, value string) bool {
+	unseen := func(c rune) bool { return unicode.IsSpace(c) || unicode.Is(unicode.Cf, c) }
+	ok := strings.TrimFunc(value, unseen) == value
+	if !ok {
+		r.add(at, "has a space or an invisible character at one end")
+	}
+	return ok
 }
 
 func (r *report) id(at path, id string) {
@@ -104,6 +115,7 @@ func (r *report) entries(at path, values []string) {
 		if v == "" {
 			r.add(at.index(i), "must not be empty")
 		}
+		r.trimmed(at.index(i), v)
 	}
 }
 

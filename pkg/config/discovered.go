@@ -2,15 +2,12 @@ package config
 
 import (
 	"cmp"
-	"maps"
-	"net"
-	"net/netip"
-	"net/url"
-	slashpath "path"
 	"slices"
-	"strconv"
 	"strings"
 )
+
+// The most that [ParseDocument] takes. Each member of an object and each item of an array is a value.
+const MaxDocumentEntries, MaxDocumentValues = maxForeignItems, maxForeignValues
 
 // document is what a discovery source serves. Its other keys are ignored.
 type document struct {
@@ -166,91 +163,4 @@ func (a Admission) destinations(r *report, at path, u *Upstream) {
 	if u.TLS != nil { // a shared ingress routes by this name
 		listed(at.key("tls.serverName"), u.TLS.ServerName)
 	}
-}
-
-// Compose decides which discovered entries may serve beside c's own upstreams. One
-// violation or collision rejects them all, with [Errors]. An entry that shares
-// an endpoint with a static upstream would be a way around that upstream's
-// policy, so its id goes in leftOut. The admitted entries have no defaults.
-func (c *Config) Compose(discovered []Upstream) (admitted []Upstream, leftOut []string, err error) {
-	ids, namespaces, static := make(map[string]path, len(discovered)), c.takenNamespaces(), map[string]bool{}
-	for i := range c.Upstreams {
-		u := &c.Upstreams[i]
-		ids[u.ID] = path("the id of the static upstream " + u.ID)
-		for _, raw := range u.Endpoints() {
-			static[endpointKey(raw)] = true
-		}
-	}
-	var r report
-	admission := c.Admission()
-	admitted = make([]Upstream, 0, len(discovered))
-	for i, u := range discovered {
-		at := path("upstreams").index(i)
-		u = admission.admit(&r, at, u)
-		r.unique(at.key("id"), u.ID, ids)
-		r.unique(at.key("namespace"), u.Namespace, namespaces)
-		r.needsCaller(at, &u, c)
-		if len(r.errs) >= maxForeignErrors {
-			return nil, nil, r.errs[:maxForeignErrors]
-		}
-		if slices.ContainsFunc(u.Endpoints(), func(raw string) bool { return static[endpointKey(raw)] }) {
-			leftOut = append(leftOut, u.ID)
-		} else {
-			admitted = append(admitted, u)
-		}
-	}
-	if err := r.err(); err != nil {
-		return nil, nil, err
-	}
-	return admitted, leftOut, nil
-}
-
-// Namespaces returns those that no discovered upstream may have: that of each
-// static upstream, and each one in which a static rename lies.
-func (c *Config) Namespaces() []string { return slices.Sorted(maps.Keys(c.takenNamespaces())) }
-
-func (c *Config) takenNamespaces() map[string]path {
-	taken := map[string]path{}
-	for i := range c.Upstreams {
-		u := &c.Upstreams[i]
-		eachRename("", u, func(_ path, public string) {
-			if prefix, _, found := strings.Cut(public, c.separator()); found {
-				taken[prefix] = path("the prefix of a tool that the static upstream " + u.ID + " renames")
-			}
-		})
-		taken[u.Namespace] = path("the namespace of the static upstream " + u.ID)
-	}
-	delete(taken, "")
-	return taken
-}
-
-// validURL gives an empty URL for one that validation reports.
-func validURL(raw string) *url.URL {
-	u, err := url.Parse(raw)
-	if err != nil {
-		return new(url.URL)
-	}
-	return u
-}
-
-// endpointKey is the same for the spellings of one endpoint. It leaves out the
-// query, because most servers ignore one that they do not know.
-func endpointKey(raw string) string {
-	u := validURL(raw)
-	host := strings.ToLower(strings.TrimSuffix(u.Hostname(), "."))
-	addr, err := netip.ParseAddr(host)
-	switch addr = addr.Unmap(); {
-	case err != nil: // a Kubernetes Service answers to its short names too
-		host = strings.TrimSuffix(strings.TrimSuffix(host, ".svc.cluster.local"), ".svc")
-	case addr.IsLoopback() || addr.IsUnspecified():
-		host = "localhost"
-	default:
-		host = addr.String()
-	}
-	defaultPort := "80"
-	if u.Scheme == "https" {
-		defaultPort = "443"
-	}
-	number := strconv.Itoa(port(cmp.Or(u.Port(), defaultPort)))
-	return net.JoinHostPort(host, number) + slashpath.Clean("/"+strings.ToLower(u.Path))
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/rogpeppe/go-internal/txtar"
@@ -16,6 +18,7 @@ import (
 
 var shorthand = strings.NewReplacer(
 	"UP", `"upstreams": [{"id": "a", "namespace": "ns", "url": "http://a"}]`,
+	"CLIENT,", `"strategy": "client-credentials", "tokenEndpoint": "https://idp", "clientId": "c", "clientAuth": {"type": "client_secret_post", "secretRef": "S"},`,
 	"AUTH", `"auth": {"mode": "required", "resource": "https://gw", "issuers": [{"issuer": "https://idp"}]}`,
 )
 
@@ -125,6 +128,8 @@ func FuzzParse(f *testing.F) {
 	}
 	for _, doc := range examples(f) {
 		f.Add([]byte(doc))
+		plain, _ := blankComments([]byte(doc))
+		f.Add(plain)
 	}
 	gateway := mustParse(f, `{UP, "discovery": {"url": "https://r"}}`)
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -143,6 +148,10 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
+		var oracle Config
+		if stdjson.Unmarshal(data, &oracle) == nil && !reflect.DeepEqual(c, &oracle) {
+			t.Fatalf("got %+v, and encoding/json gives %+v", c, oracle)
+		}
 		full := c.WithDefaults()
 		written, err := json.Marshal(full)
 		if err != nil {
@@ -158,6 +167,46 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+func FuzzStars(f *testing.F) {
+	f.Add("get_*_by*d", "get_a_by_id")
+	f.Add("a*a", "a")
+	f.Fuzz(func(t *testing.T, pattern, name string) {
+		oracle, err := regexp.Compile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$")
+		if err == nil && utf8.ValidString(name) && matchStars(pattern, name) != oracle.MatchString(name) {
+			t.Errorf("%s gives %v", oracle, oracle.MatchString(name))
+		}
+	})
+}
+
+func TestCommentsAreRefusedOnlyInAHugeDocument(t *testing.T) {
+	huge := `{"upstreams": ` + repeat(maxContainers, "[]") + "}"
+	if _, err := blankComments([]byte(huge)); err != nil {
+		t.Error(err)
+	}
+	if _, err := Parse([]byte("// a comment\n" + huge)); err == nil || !strings.Contains(err.Error(), "more than 400000 objects and arrays") {
+		t.Errorf("got %.200v", err)
+	}
+}
+
+func TestIDsAndNewNamesAreBounded(t *testing.T) {
+	for over := range 2 {
+		u := Upstream{ID: strings.Repeat("a", maxIDLength+over), URL: "http://a", Tools: &Tools{Rename: map[string]string{"a": strings.Repeat("b", maxToolName+over)}}}
+		if got, _ := errors.AsType[Errors](u.Validate()); len(got) != 2*over {
+			t.Errorf("%d past the limits: %v", over, got)
+		}
+	}
+}
+
+func TestTheCostOfADocumentGrowsLinearly(t *testing.T) {
+	cost := func(n int) float64 {
+		doc := numbered(n)
+		return testing.AllocsPerRun(1, func() { mustParse(t, doc) })
+	}
+	if small, large := cost(100), cost(1000); large > 15*small {
+		t.Errorf("%v allocations, and %v for ten times as much", small, large)
+	}
+}
+
 func repeat(n int, format string) string {
 	items := make([]string, n)
 	for i := range items {
@@ -168,11 +217,16 @@ func repeat(n int, format string) string {
 
 const numberedUpstream = `{"id": "u#", "namespace": "u#", "url": "http://u#.prod.svc.cluster.local:8080/mcp", "owner": {"team": "t"}}`
 
+// numbered has n upstreams, rules and tenants.
+func numbered(n int) string {
+	return `/* with a comment */ {AUTH, "upstreams": ` + repeat(n, numberedUpstream) +
+		`, "policy": {"rules": ` + repeat(n, `{"id": "r#", "subjects": {"groups": ["g#"]}, "allow": [{"server": "u#", "names": ["get_*"]}]}`) +
+		`}, "tenants": ` + repeat(n, `{"id": "t#", "subjects": {"claims": {"org": #}}, "upstreams": ["u#"]}`) + `}`
+}
+
 func BenchmarkParse(b *testing.B) {
 	for _, n := range []int{1000, 10_000} {
-		doc := []byte(shorthand.Replace(`/* with a comment */ {AUTH, "upstreams": ` + repeat(n, numberedUpstream) +
-			`, "policy": {"rules": ` + repeat(n, `{"id": "r#", "subjects": {"groups": ["g#"]}, "allow": [{"server": "u#", "names": ["get_*"]}]}`) +
-			`}, "tenants": ` + repeat(n, `{"id": "t#", "subjects": {"claims": {"org": #}}, "upstreams": ["u#"]}`) + `}`))
+		doc := []byte(shorthand.Replace(numbered(n)))
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
 				if _, err := Parse(doc); err != nil {

@@ -3,10 +3,11 @@ package config
 import (
 	"cmp"
 	"net"
-	"net/url"
 	slashpath "path"
 	"slices"
 	"strings"
+
+	"github.com/foldmcp/fold/internal/state/redisurl"
 )
 
 var (
@@ -14,11 +15,10 @@ var (
 	hookPhases    = []HookPhase{PhaseRequest, PhaseResult}
 	sinkTypes     = []SinkType{SinkStdout, SinkFile, SinkWebhook}
 	reservedPaths = []string{"/healthz", "/readyz", "/health", "/metrics", "/.well-known", "/oauth", "/console"}
-	redisSchemes  = []string{"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
 )
 
 // Validate returns [Errors] with every mistake in c, or nil. It reads no secret and dials nothing.
-// It compiles the conditions of rules in a program that imports the gateway, or package conditions.
+// It compiles the conditions of rules only in a program that imports the gateway, or package conditions.
 func (c *Config) Validate() error { return c.validate().err() }
 
 func (c *Config) validate() *report {
@@ -78,8 +78,8 @@ func (r *report) server(c *Config) {
 		r.required("server.tls.certFile", s.TLS.CertFile)
 		r.required("server.tls.keyFile", s.TLS.KeyFile)
 	}
-	if s.RedisURL != "" {
-		r.redisURL("server.redisUrl", s.RedisURL)
+	if _, err := redisurl.Parse(s.RedisURL); err != nil && s.RedisURL != "" {
+		r.add("server.redisUrl", "%v", err)
 	}
 }
 
@@ -93,32 +93,6 @@ func (r *report) mcpPath(at path, p string) {
 		if strings.HasPrefix(clean+"/", reserved+"/") {
 			r.add(at, "collides with the gateway's own %s", reserved)
 		}
-	}
-}
-
-func (r *report) redisURL(at path, raw string) {
-	// Sentinel and Cluster URLs may list several hosts, which url.Parse need not accept.
-	scheme, rest, _ := strings.Cut(raw, "://")
-	scheme = strings.ToLower(scheme)
-	if !slices.Contains(redisSchemes, scheme) {
-		r.add(at, "must be a URL with one of the schemes %s", list(redisSchemes))
-		return
-	}
-	if strings.Contains(scheme, "+") {
-		rest = rest[strings.LastIndexByte(rest, ',')+1:]
-	}
-	u, err := url.Parse(scheme + "://" + rest)
-	switch {
-	case err != nil:
-		r.add(at, "is not a valid URL; percent-encode special characters in a password")
-	case scheme == "unix":
-		if u.Path == "" {
-			r.add(at, "must have the path of a socket")
-		}
-	case !isHost(u.Hostname()) || u.Port() != "" && port(u.Port()) < 1:
-		r.add(at, "must have a host, and any port must be from 1 to 65535")
-	case !strings.Contains(scheme, "+") && len(u.Path) > 1 && !onlyOf(u.Path[1:], digits):
-		r.add(at, "must have no path but a database number")
 	}
 }
 

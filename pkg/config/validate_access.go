@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
-	slashpath "path"
 	"slices"
 	"strings"
 
@@ -45,7 +44,9 @@ func (r *report) auth(a *Auth) {
 		r.add("auth.mode", `is required beside other auth settings: write "required" to check tokens, or "disabled"`)
 	}
 	keysAlone := len(a.APIKeys) > 0 && len(a.Issuers) == 0 && a.EMA == nil
-	if a.Required() && !keysAlone || a.Resource != "" {
+	if a.Required() && a.EMA != nil { // it is then an issuer's identifier too (RFC 8414)
+		r.url("auth.resource", a.Resource, secure|noUserInfo|noQuery)
+	} else if a.Required() && !keysAlone || a.Resource != "" {
 		r.url("auth.resource", a.Resource, noUserInfo)
 	}
 	if a.Required() && len(a.Issuers)+len(a.APIKeys) == 0 && a.EMA == nil {
@@ -58,6 +59,7 @@ func (r *report) auth(a *Auth) {
 		at := path("auth.issuers").index(i)
 		r.issuer(at.key("issuer"), issuer.Issuer, at.key("jwksUri"), issuer.JWKSURI)
 		r.unique(at.key("issuer"), issuer.Issuer, seen)
+		r.trimmed(at.key("groupsClaim"), issuer.GroupsClaim)
 		r.entries(at.key("audiences"), issuer.Audiences)
 		oneOf(r, at.key("mode"), issuer.Mode, issuerModes)
 		if issuer.Mode == IssuerExchange && a.EMA == nil {
@@ -199,8 +201,7 @@ func (a *access) isNamespaceOf(server, prefix string) bool {
 		// A discovered upstream's namespace is not known yet, but defaults to its id.
 		return prefix == server && onlyOf(prefix, idChars)
 	}
-	matches, _ := slashpath.Match(server, id)
-	return matches && prefix != ""
+	return prefix != "" && matchStars(server, id)
 }
 
 func (a *access) upstreamID(at path, id string) {
@@ -233,8 +234,11 @@ func (a *access) subjects(at path, s *Subjects) {
 		a.add(at.key("claims"), "must not be empty; list at least one, or leave the key out")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Claims)) {
-		if v := s.Claims[name]; !v.IsValid() || !strings.ContainsRune(`"0tf`, rune(v.Kind())) {
-			a.add(at.key("claims").member(name), "must be a string, a number, true or false")
+		at, v := at.key("claims").member(name), s.Claims[name]
+		if !v.IsValid() || !strings.ContainsRune(`"0tf`, rune(v.Kind())) {
+			a.add(at, "must be a string, a number, true or false")
+		} else if text, err := jsontext.AppendUnquote(nil, v); a.trimmed(at, name) && err == nil {
+			a.trimmed(at, string(text))
 		}
 	}
 }

@@ -56,7 +56,7 @@ func (r *report) upstreamHeaders(at path, h *Headers, auth *UpstreamAuth) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Claims)) {
-		if member := at.key("claims").member(name); r.headerName(at.key("claims"), member, name, seen) && h.Claims[name] == "" {
+		if member := at.key("claims").member(name); r.headerName(at.key("claims"), member, name, seen) && r.trimmed(member, h.Claims[name]) && h.Claims[name] == "" {
 			r.add(member, "must name a claim")
 		}
 	}

@@ -42,6 +42,7 @@ func (r *report) tools(at path, t *Tools) {
 		switch at, public := at.key("rename").member(bare), t.Rename[bare]; {
 		case bare == "":
 			r.add(at, "must have the name of a tool as its key")
+		case !r.trimmed(at, bare):
 		case !visible(public) || len(public) > maxToolName || strings.Contains(public, "*"):
 			r.add(at, `must be a tool name: 1 to %d printable ASCII characters, without spaces or "*"`, maxToolName)
 		case !t.Shows(bare):
@@ -50,8 +51,10 @@ func (r *report) tools(at path, t *Tools) {
 			r.unique(at, public, seen)
 		}
 	}
-	if _, blank := t.Descriptions[""]; blank {
-		r.add(at.key("descriptions").member(""), "must have the name of a tool as its key")
+	for _, bare := range slices.Sorted(maps.Keys(t.Descriptions)) {
+		if at := at.key("descriptions").member(bare); r.trimmed(at, bare) && bare == "" {
+			r.add(at, "must have the name of a tool as its key")
+		}
 	}
 }
 

@@ -146,6 +146,9 @@ func (r *report) upstreamAuth(at path, a *UpstreamAuth) {
 		r.oauthClient(at, a)
 	case StrategyClientCredentials:
 		r.oauthClient(at, a)
+		if uri := a.Resource; uri != "" && (!visible(uri) || !validURL(uri).IsAbs() || strings.Contains(uri, "#")) {
+			r.add(at.key("resource"), "must be an absolute URI without a #fragment (RFC 8707)")
+		}
 	}
 }
 

@@ -39,13 +39,25 @@ func (g *Gateway) reload(cfg *config.Config) error {
 	if fixed := g.cfg.FixedChanges(next); len(fixed) > 0 {
 		return fmt.Errorf("these sections change only with a restart: %s", strings.Join(fixed, ", "))
 	}
-	return g.apply(next, g.discovered)
+	// g.discovered keeps what is displaced, which comes back if a later reload makes room.
+	kept, displaced := next.Displace(g.discovered)
+	if err := g.apply(next, kept); err != nil {
+		return err
+	}
+	if len(displaced) > 0 {
+		g.opts.Log.Warn("left out discovered upstreams whose id, namespace or secret a static upstream now has", "upstreams", displaced)
+	}
+	return nil
 }
 
 func (g *Gateway) discover(entries []config.Upstream) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.apply(g.cfg, entries)
+	if err := g.apply(g.cfg, entries); err != nil {
+		return err
+	}
+	g.discovered = entries
+	return nil
 }
 
 // apply is the one way in for reload and discovery, each of which keeps the other's part.
@@ -67,6 +79,6 @@ func (g *Gateway) apply(cfg *config.Config, discovered []config.Upstream) error 
 	if len(leftOut) > 0 {
 		g.opts.Log.Warn("left out discovered upstreams that share a static upstream's endpoint", "upstreams", leftOut)
 	}
-	g.cfg, g.discovered = cfg, discovered
+	g.cfg = cfg
 	return nil
 }

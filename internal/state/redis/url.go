@@ -1,31 +1,18 @@
 package redis
 
 import (
-	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"os"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
-)
 
-var (
-	// url.Parse takes no list of hosts, so they are cut out first.
-	urlShape    = regexp.MustCompile(`(?s)^([^:/]*)://([^/?#]*@)?([^/?#]*)(.*)$`)
-	prefixShape = regexp.MustCompile(`^[\w.:-]{1,64}$`)
-	schemes     = []string{"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
-
-	errSyntax = errors.New("it is not a valid URL; percent-encode special characters in a password")
+	"github.com/foldmcp/fold/internal/state/redisurl"
 )
 
 // A target is what a URL says.
@@ -35,85 +22,19 @@ type target struct {
 	prefix string
 }
 
-// parseURL quotes no part of raw in an error, as any part may be a misplaced password.
 func parseURL(raw string) (*target, error) {
-	parts := urlShape.FindStringSubmatch(strings.TrimSpace(raw))
-	if parts == nil || !slices.Contains(schemes, strings.ToLower(parts[1])) {
-		return nil, fmt.Errorf("its scheme must be one of %s", strings.Join(schemes, ", "))
-	}
-	scheme, mode, _ := strings.Cut(strings.ToLower(parts[1]), "+")
-	u, err := url.Parse("redis://" + parts[2] + "host" + parts[4])
-	if err != nil || u.Fragment != "" {
-		return nil, errSyntax
-	}
-	query, err := url.ParseQuery(u.RawQuery)
+	u, err := redisurl.Parse(raw)
 	if err != nil {
-		return nil, errSyntax
+		return nil, err
 	}
-	var known []string
-	param := func(name string) string {
-		known = append(known, name)
-		defer query.Del(name)
-		return query.Get(name)
+	t := &target{socket: u.Socket, prefix: u.Prefix, UniversalOptions: goredis.UniversalOptions{
+		Addrs: u.Addrs, Username: u.Username, Password: u.Password, DB: u.DB, IsClusterMode: u.Cluster,
+		MasterName: u.MasterName, SentinelUsername: u.SentinelUsername, SentinelPassword: u.SentinelPassword,
+	}}
+	if c := u.TLS; c != nil {
+		t.TLSConfig, err = tlsConfig(c.CAFile, c.CertFile, c.KeyFile, c.ServerName)
 	}
-
-	t := &target{prefix: cmp.Or(param("prefix"), "fold"), socket: scheme == "unix"}
-	t.Username = u.User.Username()
-	t.Password, _ = u.User.Password()
-	db, port := strings.Trim(u.Path, "/"), "6379"
-	switch {
-	case t.socket:
-		t.Addrs, db = []string{u.Path}, param("db")
-	case mode == "sentinel":
-		t.MasterName, db, _ = strings.Cut(db, "/")
-		t.SentinelUsername, t.SentinelPassword, port = param("sentinel_username"), param("sentinel_password"), "26379"
-	case mode == "cluster":
-		t.IsClusterMode = true
-	}
-	if !t.socket {
-		if t.Addrs, err = addresses(parts[3], port); err != nil {
-			return nil, err
-		}
-	}
-	if scheme == "rediss" {
-		if t.TLSConfig, err = tlsConfig(param("ca_file"), param("cert_file"), param("key_file"), param("server_name")); err != nil {
-			return nil, err
-		}
-	}
-	switch t.DB, err = strconv.Atoi(cmp.Or(db, "0")); {
-	case err != nil || t.DB < 0:
-		return nil, errors.New("the database must be a number")
-	case t.IsClusterMode && t.DB != 0:
-		return nil, errors.New("a cluster has only database 0")
-	case t.socket && (u.Path == "" || parts[3] != ""):
-		return nil, errors.New("a socket needs an absolute path, as in unix:///run/redis.sock")
-	case mode == "" && len(t.Addrs) > 1:
-		return nil, errors.New("several hosts need a +sentinel or +cluster scheme")
-	case mode == "sentinel" && t.MasterName == "":
-		return nil, errors.New("its path must name the master, as in redis+sentinel://host1,host2/mymaster")
-	case t.Username != "" && t.Password == "":
-		return nil, errors.New("a user needs a password; a password alone is written redis://:password@host")
-	case !prefixShape.MatchString(t.prefix):
-		return nil, errors.New("prefix must be at most 64 letters, digits and _ . : -")
-	case len(query) > 0:
-		return nil, fmt.Errorf("with this scheme its only parameters are %s", strings.Join(known, ", "))
-	}
-	return t, nil
-}
-
-func addresses(hosts, defaultPort string) (addrs []string, err error) {
-	for host := range strings.SplitSeq(hosts, ",") {
-		u, err := url.Parse("//" + host)
-		if err != nil {
-			return nil, errSyntax
-		}
-		port := cmp.Or(u.Port(), defaultPort)
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || u.Hostname() == "" {
-			return nil, errors.New("it must have a host, and any port must be from 1 to 65535")
-		}
-		addrs = append(addrs, net.JoinHostPort(u.Hostname(), port))
-	}
-	return addrs, nil
+	return t, err
 }
 
 func tlsConfig(caFile, certFile, keyFile, serverName string) (*tls.Config, error) {

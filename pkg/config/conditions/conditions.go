@@ -1,6 +1,6 @@
 // Package conditions makes package config compile the "when" of each rule as it
-// validates. Import it for that effect alone. It is apart so that a program
-// which evaluates no policy does not carry the CEL compiler.
+// validates. Import it for that effect alone. It is apart because fold-stdio and
+// fold-discovery import config too, evaluate no policy, and would carry the CEL compiler.
 package conditions
 
 import (

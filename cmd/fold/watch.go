@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"maps"
+	"os"
+	"time"
+
+	"github.com/foldmcp/fold/pkg/config"
+	"github.com/foldmcp/fold/pkg/gateway"
+)
+
+const watchInterval = 500 * time.Millisecond
+
+// contents has the hash of each file that a reload reads, by path. One that cannot be read counts as empty.
+type contents map[string][sha256.Size]byte
+
+// filesOf takes the document's own text, and a nil cfg if that is not valid. It must come
+// before the gateway reads the other files, so that no change falls in between.
+func filesOf(path string, text []byte, cfg *config.Config) contents {
+	files := contents{path: sha256.Sum256(text)}
+	if cfg == nil {
+		return files
+	}
+	if cfg.Pinning != nil {
+		files.read(cfg.Pinning.LockFile)
+	}
+	for _, u := range cfg.Upstreams {
+		if u.TLS != nil && u.TLS.CAFile != "" {
+			files.read(u.TLS.CAFile)
+		}
+	}
+	return files
+}
+
+// read opens by name, which follows the symbolic links that Kubernetes swaps.
+func (c contents) read(path string) {
+	text, _ := os.ReadFile(path)
+	c[path] = sha256.Sum256(text)
+}
+
+func (c contents) now() contents {
+	now := contents{}
+	for path := range c {
+		now.read(path)
+	}
+	return now
+}
+
+// reloadOn reloads on each signal and, with --watch, when a file's content changes.
+func (o *options) reloadOn(ctx context.Context, signals <-chan os.Signal, g *gateway.Gateway, loaded contents) {
+	var ticks <-chan time.Time
+	if o.watch {
+		ticks = time.Tick(watchInterval)
+	}
+	for seen := loaded; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+		case <-ticks:
+			// Content counts once it has held still, so that half of a write is not taken for the whole.
+			before := seen
+			if seen = loaded.now(); !maps.Equal(seen, before) || maps.Equal(seen, loaded) {
+				continue
+			}
+		}
+		cfg, text, err := o.load()
+		// The gateway logs the outcome.
+		if loaded = filesOf(o.path, text, cfg); err != nil {
+			_ = g.Reject(err)
+		} else {
+			_ = g.Reload(cfg)
+		}
+	}
+}
