@@ -4,9 +4,11 @@ package fleet
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
 )
@@ -214,4 +216,16 @@ func TestTaskThatEndsOnAnotherGatewayLetsItsSessionExpire(t *testing.T) {
 	task := startTask(c)
 	f.at(1, c).Call("tasks/cancel", task).Result()
 	equal(t, "deleted upstream", up.Await("DELETE", 1).Session, up.Await("tools/call", 1).Session)
+}
+
+func TestStatelessClientThatReturnsAsItsSessionExpiresLosesNoCall(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, nil)
+	f := start(t, passthrough(up.URL, `"server":{"sessionIdleMs":1}`))
+	c, pauses := f.connect(0, rig.Stateless), rand.New(rand.NewPCG(1, 1))
+	for i := range 300 {
+		f.at(i%len(f.Gateways), c).Tool("echo", "").Result()
+		time.Sleep(time.Duration(pauses.IntN(8000)) * time.Microsecond) // so that calls meet each step of an expiry
+	}
+	up.Await("DELETE", 1)
 }

@@ -103,6 +103,7 @@ func hold() (*holding, rig.Handlers) {
 // hang makes n calls at once, and returns when each has reached the upstream or been answered.
 func (g *gateway) hang(c *rig.Client, h *holding, n int, arguments rig.JSON) (replies chan rig.JSON) {
 	replies = make(chan rig.JSON, n)
+	earlier := h.calls.Load()
 	for i := range n {
 		go func() {
 			body := rig.Request(rig.JSON(strconv.Itoa(i)), "tools/call", `{"name":"odd__echo","arguments":`+arguments+"}")
@@ -111,7 +112,7 @@ func (g *gateway) hang(c *rig.Client, h *holding, n int, arguments rig.JSON) (re
 		}()
 	}
 	proc.Eventually(g.t, func() error {
-		if settled := int(h.calls.Load()) + len(replies); settled < n {
+		if settled := int(h.calls.Load()-earlier) + len(replies); settled < n {
 			return fmt.Errorf("%d of %d calls are neither relayed nor answered", n-settled, n)
 		}
 		return nil

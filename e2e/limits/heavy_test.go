@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,19 +47,14 @@ func TestClientsThatStallAreDisconnected(t *testing.T) {
 	}
 }
 
-// Each call holds two descriptors and its body, so without a bound one principal could use up the process.
-func TestOnePrincipalCannotHaveAnyNumberOfCallsInFlight(t *testing.T) {
-	const n = 3000
-	h, odd := hold()
-	g := start(t, "", "", odd)
-	defer close(h.release)
-	replies := g.hang(g.connect("greedy", rig.Session), h, n, "{}")
-	t.Logf("%d calls in flight hold %d descriptors and %d MiB", h.calls.Load(), g.metric("process_open_fds"), g.metric("process_resident_memory_bytes")/mib)
-	g.servesOthers()
-	if len(replies) == 0 {
-		t.Fatalf("all %d calls were let in", n)
+func TestAListOfEndlessEmptyPagesIsCutOff(t *testing.T) {
+	g := start(t, "", "", rig.Handlers{"tools/list": func(x *rig.Exchange) {
+		page, _ := strconv.Atoi(x.Params.Text("cursor"))
+		x.Result(`{"tools":[],"nextCursor":` + rig.Quote(strconv.Itoa(page+1)) + "}")
+	}})
+	c := g.connect("ann", rig.Session)
+	if _, list := g.send(c.NewRequest(http.MethodPost, c.Message("tools/list", ""))); !strings.Contains(string(list.Get("result", "_meta", "run.fold/partialFailure")), "odd") {
+		t.Errorf("got %.400s", list)
 	}
-	if reply := <-replies; !strings.Contains(reply.Text("error", "message"), "server.max") {
-		t.Errorf("the refusal names no setting: %s", reply)
-	}
+	g.Stderr.Await(t, "10000 pages")
 }

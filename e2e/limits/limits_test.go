@@ -37,7 +37,7 @@ func start(t *testing.T, server, upstream string, odd rig.Handlers) *gateway {
 	g.Process = proc.Fold(t, fmt.Sprintf(`{
 		"upstreams": [{"id": "good", "namespace": "good", "url": %q}, {%s "id": "odd", "namespace": "odd", "url": %q}],
 		"auth": {"mode": "required", "resource": %q, "issuers": [{"issuer": %q}]},
-		"tenants": [{"id": "noisy", "subjects": {"subs": ["noisy"]}, "rateLimit": {"requestsPerMinute": 100}}],
+		"tenants": [{"id": "noisy", "subjects": {"subs": ["noisy"]}, "rateLimit": {"requestsPerMinute": 100}}, {"id": "crowd", "subjects": {"groups": ["crowd"]}}],
 		"routing": {"listTimeoutMs": 60000},
 		"server": {%s "metricsAddr": "127.0.0.1:0"}
 	}`, rig.NewUpstream(t, rig.Session, nil).URL, upstream, rig.NewUpstream(t, rig.Session, odd).URL, authtest.Resource, g.issuer.URL, server),

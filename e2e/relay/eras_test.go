@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -156,4 +157,29 @@ func TestOneStrayRefusalDoesNotCostAnUpstreamItsEra(t *testing.T) {
 	c.Tool("echo", "")
 	asked.Connect(t, g.URL, rig.Stateless).Tool("echo", "").Result()
 	equal(t, "calls in the session era", len(session.Received("tools/call")), 0)
+}
+
+func TestAToolThatMisdeclaresItsHeadersIsLeftOutWhereTheyAreUsed(t *testing.T) {
+	const header = `{"type":"string","x-mcp-header":"Region"}`
+	schemas := [][2]string{
+		{"plain", `{"properties":{"a":` + header + `}}`},
+		{"nested", `{"properties":{"o":{"properties":{"a":` + header + `}}}}`},
+		{"lookalike", `{"properties":{"x-mcp-header":{"default":{"x-mcp-header":""}}}}`},
+		{"empty", `{"properties":{"a":{"type":"string","x-mcp-header":""}}}`},
+		{"spaced", `{"properties":{"a":{"type":"string","x-mcp-header":"a b"}}}`},
+		{"twice", `{"properties":{"a":` + header + `,"b":{"type":"string","x-mcp-header":"REGION"}}}`},
+		{"number", `{"properties":{"a":{"type":"number","x-mcp-header":"A"}}}`},
+		{"items", `{"properties":{"a":{"items":` + header + `}}}`},
+		{"composed", `{"oneOf":[{"properties":{"a":` + header + `}}]}`},
+	}
+	var list, names []string
+	for _, s := range schemas {
+		list, names = append(list, `{"name":"`+s[0]+`","inputSchema":`+s[1]+"}"), append(names, s[0])
+	}
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, era, rig.Handlers{"tools/list": rig.Returns(rig.JSON(`{"tools":[` + strings.Join(list, ",") + "]}"))})
+		g := passthrough(t, up.URL)
+		equal(t, "tools", toolNames(t, rig.Connect(t, g.URL, rig.Session)), rig.Pick(era, names, names[:3]))
+		equal(t, "logged", strings.Contains(g.Log(), "tool=twice"), era == rig.Stateless)
+	})
 }

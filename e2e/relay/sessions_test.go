@@ -284,3 +284,16 @@ func TestCloseFailsCallsInFlightAndEndsUpstreamSessions(t *testing.T) {
 		equal(t, "sessions deleted", sessionsOf(up, "DELETE"), sessionsOf(up, "initialize"))
 	})
 }
+
+func TestStrangersWhoseForwardedHeadersDifferShareNoSession(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": func(x *rig.Exchange) { x.Result(rig.TextResult(x.Session)) }})
+	g := passthrough(t, up.URL, `"headers":{"forward":["X-User-Key","X-Request-Id"]}`)
+	session := func(key, request string) string {
+		header := http.Header{"X-User-Key": {key}, "X-Request-Id": {request}}
+		return rig.ClientOptions{Header: header}.Connect(t, g.URL, rig.Stateless).Tool("echo", "").Text()
+	}
+	first := session("one", "1")
+	equal(t, "the same key's next request", session("one", "2"), first)
+	equal(t, "another key shares it", session("two", "1") == first, false)
+}

@@ -29,7 +29,7 @@ func newGuardrail(t *testing.T) *guardrail {
 		case strings.Contains(params, "undefined"):
 			_, _ = io.WriteString(w, "{}")
 		default:
-			allow := !strings.Contains(params, "attack") && !strings.Contains(string(input.Get("result")), "secret")
+			allow := !strings.Contains(params, "attack") && !strings.Contains(string(input.Get("result")+input.Get("error")), "secret")
 			_, _ = fmt.Fprintf(w, `{"result":{"allow":%v,"reason":"not in this %s"}}`, allow, input.Text("phase"))
 		}
 	}))
@@ -70,6 +70,17 @@ func TestTheHookJudgesRequestsAndResults(t *testing.T) {
 		equal(t, "the message", w.denied(withheld, "hook_denied", ""), "not in this result")
 		equal(t, "the result got through", strings.Contains(fmt.Sprint(withheld.Messages), "secret"), false)
 		w.wantCalls(2)
+	})
+}
+
+func TestTheHookJudgesAnUpstreamsErrorAsAResult(t *testing.T) {
+	inBothEras(t, func(t *testing.T, w *world) {
+		w.pay.Handle("tools/call", func(x *rig.Exchange) {
+			x.Fail(http.StatusOK, `{"code":-1,"message":`+x.Params.Get("arguments", "q")+"}")
+		})
+		w.start(newGuardrail(t).section(bothPhases))
+		w.ada().Tool("pay__balance", `{"q":"harmless"}`).WantError(-1)
+		w.denied(w.ada().Tool("pay__balance", `{"q":"secret"}`), "hook_denied", "")
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
+	"github.com/foldmcp/fold/internal/authtest"
 )
 
 func TestEitherEraOfClientUsesEitherEraOfChild(t *testing.T) {
@@ -151,4 +152,31 @@ func TestABatchIsServedToTheRevisionThatHasThem(t *testing.T) {
 		}
 	}
 	want(t, "the results", strings.Join(results, " "), "a b")
+}
+
+func TestOnePrincipalCannotHoldAllOfAShimsSessions(t *testing.T) {
+	t.Parallel()
+	s, issuer := start(t, "--max-sessions 5", ""), authtest.New(t)
+	g := rig.Start(t, `{"upstreams":[{"id":"a","url":%q}],"auth":{"mode":"required","resource":%q,"issuers":[{"issuer":%q}]}}`, s.URL, authtest.Resource, issuer.URL)
+	as := func(principal string) *rig.Client {
+		return rig.ClientOptions{Token: issuer.Token(principal, nil)}.Connect(t, g.URL, rig.Session)
+	}
+	var greedy []*rig.Client
+	var pids []int
+	for range 4 { // the gateway's own session is the fifth
+		greedy = append(greedy, as("greedy"))
+		pids = append(pids, pidOf(t, greedy[len(greedy)-1]))
+	}
+	refusal := as("greedy").Tool("pid", "").WantError(-32041)
+	want(t, "the reason", refusal.Text("data", "reason"), "upstream_full")
+	wantIn(t, refusal.Text("message"), "--max-sessions")
+
+	pidOf(t, greedy[0])
+	pidOf(t, as("ann"))
+	for _, i := range []int{0, 2, 3} {
+		want(t, "the child of a session that was used since", pidOf(t, greedy[i]), pids[i])
+	}
+	greedy[1].Tool("pid", "").WantError(-32041)
+	pidOf(t, as("ann"))
+	as("ann").Tool("pid", "").WantError(-32041) // the two have as many now
 }

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"time"
 
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/endpoint"
@@ -38,6 +39,7 @@ func (l *Link) Call(c *Call) (reply *wire.Message, err error) {
 	default:
 		reply, c.Reset, err = l.attempt(x.Context(), false, func(conn *connection) (*wire.Message, error) { return l.relay(conn, c) })
 	}
+	l.used.Store(int64(time.Since(started)))
 	if err != nil {
 		return nil, err
 	}

@@ -129,7 +129,7 @@ func (l *Link) adopt(text []byte) {
 		return
 	}
 	if s, err := l.up.Join(r.Handle, r.Greeting, l.hello(false)); err == nil {
-		conn := newConnection(s)
+		conn := &connection{Session: s}
 		if !l.install(conn) {
 			s.Detach()
 			return
@@ -288,15 +288,25 @@ func (l *Link) heldElsewhere(ctx context.Context, topic wire.Topic) bool {
 	return len(holders) > 0 || !complete
 }
 
-// Mirror follows a subscription that the client made or ended at a twin.
+// Mirror follows a subscription that the client made or ended at a twin, or made before a restart.
 func (l *Link) Mirror(ctx context.Context, holder string, topic wire.Topic, held bool) {
 	if held {
 		_ = l.hold(holder, []wire.Topic{topic}) // the twin has applied the same bound
 	} else {
 		l.release(holder, func(t wire.Topic) bool { return t == topic })
 	}
-	// A stateless upstream has no session to share, so each twin listens for itself.
-	if conn, err := l.connect(ctx, true); err == nil && conn.Server.Stateless() {
-		_, _ = l.subscribe(l.ctx, conn, nil) // a failure leaves the last stream in place
+	conn := l.current.Load()
+	if conn == nil && l.reconnecting.Load() > 0 {
+		return // the next session gets all that is held
+	}
+	// A failure leaves the last stream in place.
+	switch open, err := l.connect(ctx, true); {
+	case err != nil && held:
+		go l.reconnect()
+	case err != nil:
+	case open.Server.Stateless(): // it has no session to share, so each twin listens for itself
+		_, _ = l.subscribe(l.ctx, open, nil)
+	case conn != nil && held && l.opts.Peers == nil:
+		_, _ = l.subscribe(ctx, conn, []wire.Topic{topic})
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 	"github.com/foldmcp/fold/pkg/config"
@@ -20,6 +21,7 @@ import (
 // Options say whom a Link serves. Any of the functions may be nil.
 type Options struct {
 	Client endpoint.Client // as whom the link introduces itself
+	Holder fair.Holder     // whom its upstream session counts against
 	// Session is the one session-era client that the link serves. If it is nil the
 	// link is shared, and the upstream can ask for input only within a call.
 	Session *endpoint.Session
@@ -51,9 +53,11 @@ type Link struct {
 	last    atomic.Pointer[upstream.Handle] // of the latest session
 	stray   atomic.Pointer[record]          // of a session that was opened without the store, so that no twin has it
 	caller  atomic.Pointer[authn.Principal]
-	reset   atomic.Bool // a session was lost, and no reply has said so yet
+	used    atomic.Int64 // when its last call ended, since started
+	reset   atomic.Bool  // a session was lost, and no reply has said so yet
 
-	inheriting sync.Mutex
+	reconnecting atomic.Int32
+	inheriting   sync.Mutex
 
 	mu      sync.Mutex
 	opening *opening
@@ -63,7 +67,6 @@ type Link struct {
 // A connection is an upstream session, with what has been set up on it.
 type connection struct {
 	*upstream.Session
-	logs, subscribes bool
 
 	level atomic.Int32 // the severity that the upstream was given
 
@@ -77,8 +80,6 @@ type opening struct {
 	conn    *connection
 	err     error
 }
-
-var errClosed = wire.Unavailable("session_ended", "the session ended during the call", nil)
 
 // NewLink returns a link that has not connected yet.
 func NewLink(up *upstream.Upstream, opts Options) *Link {
@@ -101,7 +102,7 @@ func (l *Link) Context() context.Context { return l.ctx }
 func (l *Link) Close(over bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stop(errClosed)
+	l.stop(endpoint.ErrSessionEnded)
 	if conn := l.current.Swap(nil); conn != nil && (over || l.disposable(conn)) && !conn.Lost() {
 		conn.Close()
 	} else if conn != nil {
@@ -179,7 +180,7 @@ func (o *opening) wait(ctx context.Context) (*connection, error) {
 func (l *Link) hello(background bool) upstream.Hello {
 	client := l.opts.Client
 	hello := upstream.Hello{
-		Version: client.Version, Capabilities: withinEra(client), Info: client.Info,
+		Version: client.Version, Capabilities: withinEra(client), Info: client.Info, Holder: l.opts.Holder,
 		Shared: l.opts.Session == nil, Background: background, Caller: l.caller.Load,
 		Receive: func(s *upstream.Session, m *wire.Message) { l.receive(s, m, nil) },
 	}
@@ -187,11 +188,6 @@ func (l *Link) hello(background bool) upstream.Hello {
 		hello.Divert = l.divert
 	}
 	return hello
-}
-
-func newConnection(s *upstream.Session) *connection {
-	capabilities := s.Server.Capabilities()
-	return &connection{Session: s, logs: capabilities.Has("logging"), subscribes: capabilities.Open("resources").True("subscribe")}
 }
 
 func (l *Link) open(o *opening, background bool) {
@@ -208,7 +204,7 @@ func (l *Link) open(o *opening, background bool) {
 
 // takeUp returns the link's connection: one on s, unless another got there first.
 func (l *Link) takeUp(s *upstream.Session, joined bool) (*connection, error) {
-	conn := newConnection(s)
+	conn := &connection{Session: s}
 	if !joined || l.opts.Session == nil {
 		l.restore(conn)
 	}
@@ -225,7 +221,7 @@ func (l *Link) takeUp(s *upstream.Session, joined bool) (*connection, error) {
 		s.Close()
 	}
 	if other == nil {
-		return nil, errClosed
+		return nil, endpoint.ErrSessionEnded
 	}
 	return other, nil
 }
@@ -265,6 +261,13 @@ func (l *Link) replaceIfLost(conn *connection) {
 		return
 	}
 	l.drop(conn)
+	l.reconnect()
+}
+
+// reconnect tries until the link is open or closed.
+func (l *Link) reconnect() {
+	l.reconnecting.Add(1)
+	defer l.reconnecting.Add(-1)
 	for backoff := new(upstream.Backoff); backoff.Wait(l.ctx, 0); {
 		if _, err := l.connect(l.ctx, true); err == nil {
 			return
@@ -302,7 +305,7 @@ func (l *Link) attempt(ctx context.Context, background bool, exchange func(*conn
 // if not, it returns no reply. A background request goes past the breaker.
 func (l *Link) Ask(ctx context.Context, capability, method string, params []byte, caller *authn.Principal, background bool) (*wire.Message, error) {
 	reply, _, err := l.attempt(ctx, background, func(conn *connection) (*wire.Message, error) {
-		if !conn.Lost() && !conn.Server.Capabilities().Has(capability) {
+		if !conn.Lost() && !conn.Server.Offers(capability) {
 			return nil, nil
 		}
 		return conn.Call(ctx, &upstream.Call{Message: conn.NewRequest(method, params), Caller: caller, Background: background})

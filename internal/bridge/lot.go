@@ -2,10 +2,8 @@ package bridge
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
@@ -30,20 +29,30 @@ var (
 	errAbandoned    = &wire.Error{Reason: endpoint.ReasonCancelled, Message: "the client did not come back with the input"}
 )
 
-// A Lot holds the parked calls of one process. The zero value is ready.
+// A Lot holds the parked calls of one process.
 type Lot struct {
+	places, memory *fair.Pool
+
 	fleet    *fleet.Fleet
 	visitors sync.Map // the channels of retries that another gateway is serving, by requestState
 
-	mu        sync.Mutex
-	spaces    map[string]*space // by requestState
-	perCaller map[string]int
-	calls     map[*parkable]int // the stays of each that have not ended
+	mu     sync.Mutex
+	spaces map[string]*space // by requestState
+	calls  map[*parkable]int // the stays of each that have not ended
+}
+
+// NewLot returns an empty lot, whose calls keep their arguments in memory.
+func NewLot(memory *fair.Pool) *Lot {
+	return &Lot{
+		places: &fair.Pool{Of: "calls that wait for input", Reason: "too_many_parked_calls", Total: fair.Limit{Max: maxParked}, Each: fair.Limit{Max: maxParkedPerCaller}},
+		memory: memory, spaces: map[string]*space{}, calls: map[*parkable]int{},
+	}
 }
 
 type space struct {
 	call   *parkable
 	client *endpoint.Session
+	meter  fair.Meter
 	expiry *time.Timer
 }
 
@@ -51,31 +60,30 @@ func isParked(m *wire.Message) bool {
 	return m.Params().Has("requestState") && strings.HasPrefix(m.Params().Text("requestState"), parkedPrefix)
 }
 
-func callerOf(s *endpoint.Session) string { return cmp.Or(s.Owner, s.Hash) }
-
 // park returns the single-use requestState that resumes p.
 func (lot *Lot) park(p *parkable, client *endpoint.Session) (string, error) {
-	lot.mu.Lock()
-	defer lot.mu.Unlock()
-	if lot.perCaller[callerOf(client)] >= maxParkedPerCaller || len(lot.spaces) >= maxParked {
-		return "", wire.Unavailable("too_many_parked_calls",
-			fmt.Sprintf("too many calls are waiting for input: a caller may have %d, and all callers %d", maxParkedPerCaller, maxParked), nil)
+	s := &space{call: p, client: client, meter: fair.Meter{Pool: lot.memory, Holder: client.Holder()}}
+	if err := s.meter.Add(len(p.arguments)); err != nil {
+		return "", err
 	}
-	if lot.spaces == nil {
-		lot.spaces, lot.perCaller, lot.calls = map[string]*space{}, map[string]int{}, map[*parkable]int{}
+	if err := lot.places.Take(client.Holder(), 1); err != nil {
+		s.meter.Reset()
+		return "", err
 	}
 	state := parkedPrefix + rand.Text()
 	if lot.fleet != nil {
 		state += "." + lot.fleet.ID()
 	}
-	lot.perCaller[callerOf(client)]++
+	lot.mu.Lock()
+	defer lot.mu.Unlock()
 	lot.calls[p]++
-	lot.spaces[state] = &space{call: p, client: client, expiry: time.AfterFunc(parkedTime, func() {
+	lot.spaces[state] = s
+	s.expiry = time.AfterFunc(parkedTime, func() {
 		if lot.take(state, nil) != nil {
 			p.cancel(errAbandoned)
 			lot.leave(p)
 		}
-	})}
+	})
 	client.Hold(state, time.Now().Add(parkedTime))
 	return state, nil
 }
@@ -94,11 +102,8 @@ func (lot *Lot) take(state string, check func(*space) bool) *space {
 		return nil
 	}
 	delete(lot.spaces, state)
-	caller := callerOf(s.client)
-	lot.perCaller[caller]--
-	if lot.perCaller[caller] == 0 {
-		delete(lot.perCaller, caller)
-	}
+	lot.places.Give(s.client.Holder(), 1)
+	s.meter.Reset()
 	s.expiry.Stop()
 	s.client.Hold(state, time.Time{})
 	return s

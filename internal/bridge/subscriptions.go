@@ -32,7 +32,7 @@ func (l *Link) SyncLevel(ctx context.Context, level string) {
 
 // syncLevel sets a session-era upstream's level. A shared session's only goes down.
 func (l *Link) syncLevel(ctx context.Context, conn *connection, level string) {
-	if level == "" || !conn.logs || conn.Server.Stateless() {
+	if level == "" || !conn.Server.Offers("logging") || conn.Server.Stateless() {
 		return
 	}
 	if l.opts.Session == nil && l.opts.Peers != nil {
@@ -138,7 +138,7 @@ func (l *Link) subscribe(ctx context.Context, conn *connection, topics []wire.To
 		return slices.DeleteFunc(all, func(t wire.Topic) bool { return !slices.Contains(topics, t) }), err
 	}
 	for _, topic := range topics {
-		if topic.Task || !conn.subscribes {
+		if topic.Task || !conn.Server.Subscribes() {
 			continue
 		}
 		reply, err := conn.Ask(ctx, wire.Subscribe, uriParams(topic))
@@ -174,7 +174,7 @@ func uriParams(topic wire.Topic) []byte { return wire.Object().SetText("uri", to
 func (l *Link) relisten(ctx context.Context, conn *connection) ([]wire.Topic, error) {
 	filter := wire.Filter{Topics: l.heldTopics()}
 	if l.opts.Lists {
-		filter.Lists = wire.Announced(conn.Server.Capabilities())
+		filter.Lists = conn.Server.Announces
 	}
 	var stop func()
 	if filter.Topics != nil || filter.Lists != nil {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -33,6 +34,9 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 		for _, entry := range result.Open(k.member).Children() {
 			original := entry.Bytes()
 			size += len(original)
+			if kind == Tools && s.misdeclares(entry, original) {
+				continue
+			}
 			if originals != nil {
 				*originals = append(*originals, original)
 			}
@@ -56,6 +60,18 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 		size += len(cursor)
 		seen[cursor], params = true, wire.Object().SetText("cursor", cursor).Bytes()
 	}
+}
+
+// misdeclares reports whether a tool asks for headers that fold, as its upstream's client, may not send.
+func (s *Shelf) misdeclares(tool *wire.Node, text []byte) bool {
+	if !bytes.Contains(text, []byte("x-mcp-header")) || !s.link.Known().Stateless() {
+		return false
+	}
+	fault := wire.CheckMirroring(tool.Open("inputSchema"))
+	if fault != "" && s.own {
+		s.opts.Log.Warn("a tool is left out, as an x-mcp-header in its schema "+fault, "upstream", s.opts.Upstream.ID, "tool", fmt.Sprintf("%.128s", tool.Text("name")))
+	}
+	return fault != ""
 }
 
 func (s *Shelf) fail(reason, what string) error {

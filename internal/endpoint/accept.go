@@ -2,22 +2,25 @@ package endpoint
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
 const maxBatch = 100
 
 // Accept reads and checks a request, and finds or begins its session. The owner
-// names the authenticated caller, and is empty if there is none.
-func (e *Endpoint) Accept(x *Exchange, owner string) (err error) {
-	x.draining = e.draining
+// is the authenticated caller, and is zero if there is none.
+func (e *Endpoint) Accept(x *Exchange, owner fair.Holder) (err error) {
+	x.endpoint, x.meter = e, fair.Meter{Pool: e.opts.Memory, Holder: owner}
 	version := wire.First(x.R.Header, wire.HeaderVersion)
 	switch method := x.R.Method; {
 	case method == http.MethodPost:
@@ -43,7 +46,7 @@ func (e *Endpoint) Accept(x *Exchange, owner string) (err error) {
 	default:
 		x.Session, err = e.resume(wire.First(x.R.Header, wire.HeaderSession), owner)
 	}
-	if err == nil && x.begins == nil {
+	if err == nil && !x.begins {
 		err = e.catchUp(x.ctx, x.Session)
 	}
 	if err != nil {
@@ -68,10 +71,13 @@ func (e *Endpoint) read(x *Exchange) error {
 	limit := e.opts.BodyBytes
 	// net/http lifts the deadline at the body's end.
 	_ = http.NewResponseController(x.out.w).SetReadDeadline(time.Now().Add(transferTime(limit.Max)))
-	body, err := wire.ReadAll(x.R.Body, x.R.ContentLength, limit.Max)
+	body, err := wire.ReadAll(x.meter.Reading(x.R.Body), x.R.ContentLength, limit.Max)
 	if errors.Is(err, wire.ErrTooLarge) {
 		x.Header().Set("Connection", "close")
 		return wire.Refusal(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is over %d bytes (%s)", limit.Max, limit.Setting))
+	} else if full, ok := errors.AsType[*wire.Error](err); ok {
+		x.Header().Set("Connection", "close")
+		return full
 	} else if err != nil {
 		return wire.InvalidRequest("unreadable_body", "the body did not arrive whole")
 	}
@@ -95,6 +101,7 @@ func (x *Exchange) take(m *wire.Message, err error) error {
 // Element readies a zero Exchange for one message of x's batch. It is finished like any other.
 func (x *Exchange) Element(element *Exchange, text []byte) error {
 	element.R, element.ctx, element.Session, element.parent, element.out = x.R, x.ctx, x.Session, x, x.out
+	element.endpoint, element.meter = x.endpoint, fair.Meter{Pool: x.meter.Pool, Holder: x.meter.Holder}
 	if err := element.take(wire.Parse(text)); err != nil {
 		return err
 	}
@@ -112,10 +119,11 @@ func (x *Exchange) start() error {
 	if !wire.InEra(x.Message.Method, x.Stateless) {
 		return wire.MethodNotFound(x.Message.Method)
 	}
-	if err := x.Session.track(x); err != nil {
+	if err := x.endpoint.opts.Calls.Take(x.Session.Holder(), 1); err != nil {
 		return err
 	}
-	if x.begins == nil { // its header is not known yet
+	x.Session.track(x)
+	if !x.begins { // its header is not known yet
 		x.out.mu.Lock()
 		x.out.arm()
 		x.out.mu.Unlock()
@@ -123,7 +131,7 @@ func (x *Exchange) start() error {
 	return nil
 }
 
-func (e *Endpoint) begin(x *Exchange, owner string) (err error) {
+func (e *Endpoint) begin(x *Exchange, owner fair.Holder) (err error) {
 	params := x.Message.Params()
 	version, declared := params.Text("protocolVersion"), params.Open("capabilities")
 	if version == "" {
@@ -136,16 +144,16 @@ func (e *Endpoint) begin(x *Exchange, owner string) (err error) {
 		declared = nil
 	}
 	client, now := newClient(version, declared.Bytes(), params.Open("clientInfo")), time.Now()
-	id := newID(owner, client, now)
+	id := newID(owner.Caller, client, now)
 	if x.Session, err = e.add(newSession(id, id, owner, client, now)); err == nil {
-		x.begins = e
+		x.begins = true
 		x.Session.keeper.Store(true)
 		x.Session.caughtUp.Store(e.outages.Load() + 1)
 	}
 	return err
 }
 
-func (e *Endpoint) acceptStateless(x *Exchange, version, owner string) (err error) {
+func (e *Endpoint) acceptStateless(x *Exchange, version string, owner fair.Holder) (err error) {
 	if err := x.checkStateless(version); err != nil {
 		return err
 	}
@@ -154,22 +162,34 @@ func (e *Endpoint) acceptStateless(x *Exchange, version, owner string) (err erro
 	if x.id == nil {
 		declared = wire.Empty
 	}
-	caller, through := owner, ""
-	if owner == "" {
-		// Behind a proxy all clients have one address. The last entries are those that proxies added.
-		caller = x.Address()
-		if forwarded := x.R.Header["X-Forwarded-For"]; len(forwarded) > 0 {
-			through = forwarded[len(forwarded)-1]
-			through = through[max(len(through)-256, 0):]
-		}
+	caller := owner.Caller
+	if caller == "" {
+		caller = x.stranger()
 	}
 	// No header, and so no session id, holds a line feed.
-	key := caller + "\n" + through + "\n" + strconv.Itoa(int(wire.CapabilitiesOf(declared)))
+	key := caller + "\n" + strconv.Itoa(int(wire.CapabilitiesOf(declared)))
 	if x.Session = e.use(key); x.Session == nil {
 		client := newClient(wire.VersionStateless, declared, meta.Open(wire.MetaClientInfo))
 		x.Session, err = e.add(newSession(rand.Text(), key, owner, client, time.Now()))
 	}
 	return err
+}
+
+// stranger tells apart callers that have no identity: by address, and by the headers that upstreams know them by.
+func (x *Exchange) stranger() string {
+	name := x.Address()
+	// Behind a proxy all clients have one address. The last entries are those that proxies added.
+	if forwarded := x.R.Header["X-Forwarded-For"]; len(forwarded) > 0 {
+		through := forwarded[len(forwarded)-1]
+		name += "\n" + through[max(len(through)-256, 0):]
+	}
+	for _, header := range x.Telling {
+		if values := x.R.Header[header]; values != nil {
+			sum := sha256.Sum256([]byte(strings.Join(values, "\n")))
+			name += "\n" + header + ":" + string(sum[:])
+		}
+	}
+	return name
 }
 
 func (x *Exchange) checkStateless(version string) error {

@@ -13,6 +13,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/fleet"
 )
 
@@ -20,24 +21,19 @@ import (
 // it could be taken up again, which is harmless, since an id grants nothing.
 const maxEnded = 100_000
 
-// A Limit is a bound, with the setting that an error should name.
-type Limit struct {
-	Max     int
-	Setting string
-}
-
 // Options configure an Endpoint.
 type Options struct {
 	Hosts        []string // for Host and Origin
 	HostsSetting string
-	BodyBytes    Limit
-	Sessions     Limit
-	PerOwner     Limit // zero is no bound
-	Calls        Limit // in flight, of one owner or else of one session; zero is no bound
+	BodyBytes    fair.Limit
+	Sessions     *fair.Pool
+	Calls        *fair.Pool // in flight; a session with no owner is a caller of its own
+	Memory       *fair.Pool // for large messages
 	Idle         time.Duration
 	// Adopt takes up a session that another process began.
-	Adopt bool
-	Fleet *fleet.Fleet // nil if this process is alone
+	Adopt    bool
+	Fleet    *fleet.Fleet // nil if this process is alone
+	Handover Handover     // from the last process, if this one is alone
 	// Attach returns the handler's own state for a new session. It must not block.
 	Attach func(*Session) Attachment
 }
@@ -47,8 +43,14 @@ type Attachment interface {
 	// Close must not block. If last, this process is the one to clean up after the session.
 	// If not, the session goes on elsewhere, or another process has ended it.
 	Close(last bool)
-	// Hear takes what the session's copy on another gateway has told or noted, and may reply.
+}
+
+// A Twin is an Attachment whose session can go on in other processes, as it must be with Adopt.
+type Twin interface {
+	// Hear takes what the session's copy in another process has told or noted, and may reply.
 	Hear(ctx context.Context, key string, value []byte) []byte
+	// Inherit takes over what a copy that is gone was doing for all.
+	Inherit()
 }
 
 // An Endpoint is safe for concurrent use.
@@ -58,7 +60,6 @@ type Endpoint struct {
 	mu        sync.RWMutex
 	sessions  map[string]*Session // by id or, in the stateless era, by caller and capabilities
 	hashes    map[string]*Session
-	perOwner  map[string]*holding
 	ended     *lru.Cache[digest, struct{}]
 	reclaimed time.Time
 	closed    bool
@@ -71,7 +72,7 @@ type Endpoint struct {
 
 // New returns an endpoint, which must be closed.
 func New(opts Options) *Endpoint {
-	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, hashes: map[string]*Session{}, perOwner: map[string]*holding{}}
+	e := &Endpoint{opts: opts, sessions: map[string]*Session{}, hashes: map[string]*Session{}}
 	e.ended, _ = lru.New[digest, struct{}](maxEnded) // it fails only for a bad size
 	ctx, cancel := context.WithCancel(context.Background())
 	e.draining, e.drain = ctx.Done(), cancel

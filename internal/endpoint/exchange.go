@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -23,6 +24,7 @@ type Exchange struct {
 	R         *http.Request
 	RequestID string           // goes into minted errors, to find the audit event by
 	Caller    *authn.Principal // if not nil, a stream that waits for notifications ends with its token
+	Telling   []string         // the headers that tell one caller from another, if there is no authentication
 
 	// Set by Accept, as far as it got.
 	Message   *wire.Message // nil for GET, DELETE and a batch
@@ -36,8 +38,9 @@ type Exchange struct {
 	asked    atomic.Bool
 	id       []byte
 	level    string // of a stateless request
-	draining <-chan struct{}
-	begins   *Endpoint // set if the exchange begins its session
+	endpoint *Endpoint
+	begins   bool       // its session
+	meter    fair.Meter // for its body and its reply
 	parent   *Exchange
 	remote   func(*wire.Message) bool // replaces out
 	out      *responder
@@ -88,6 +91,9 @@ func (x *Exchange) Send(m *wire.Message) bool {
 // Result returns a reply to the request.
 func (x *Exchange) Result(result []byte) *wire.Message { return wire.NewResult(x.id, result) }
 
+// Afford fails if there is no memory to hold a reply for as long as the client may take to read it.
+func (x *Exchange) Afford(reply *wire.Message) error { return x.meter.Add(reply.Size()) }
+
 // Failure returns err as a [*wire.Error], or nil.
 func Failure(err error) *wire.Error {
 	if failure, ok := errors.AsType[*wire.Error](err); ok || err == nil {
@@ -102,7 +108,9 @@ func Failure(err error) *wire.Error {
 // Finish ends the exchange with a reply, a failure or, for what needs no
 // answer, neither. It returns the HTTP status.
 func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
-	if x.Session != nil {
+	defer x.meter.Reset()
+	if x.Cancel != nil {
+		x.endpoint.opts.Calls.Give(x.Session.Holder(), 1)
 		x.Session.untrack(x)
 		if x.asked.Load() {
 			x.Session.abandon(x, failure != nil)
@@ -131,10 +139,10 @@ func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
 		}
 		return http.StatusOK
 	}
-	if x.begins != nil && reply != nil && reply.Result() != nil {
+	if x.begins && reply != nil && reply.Result() != nil {
 		x.Header()[wire.HeaderSession] = []string{x.Session.id}
-	} else if x.begins != nil {
-		x.begins.End(x.Session)
+	} else if x.begins {
+		x.endpoint.End(x.Session)
 	}
 	if x.Session != nil {
 		defer x.Session.release()

@@ -24,6 +24,8 @@ const answerPatience = 3 * time.Second
 // The keys that the endpoint hears itself. All others go to the Attachment.
 const (
 	keyEnded   = "ended"
+	keyLapsed  = "lapsed"
+	keyInherit = "inherit"
 	keyLevel   = "level"
 	keyStream  = "stream"
 	keyMessage = "message"
@@ -81,7 +83,14 @@ func (e *Endpoint) hear(ctx context.Context, s *Session, key string, value []byt
 	}
 	switch key {
 	case keyEnded:
-		e.remove(s, errSessionEnded, endedElsewhere, nil)
+		e.remove(s, ErrSessionEnded, endedElsewhere, nil)
+	case keyLapsed:
+		unused := func(s *Session) bool { return s.idle() > min(e.opts.Idle, reclaimIdle) }
+		if !e.remove(s, ErrSessionEnded, endedElsewhere, unused) && e.byHash(s.Hash) != nil {
+			return yes
+		}
+	case keyInherit:
+		go s.Attachment.(Twin).Inherit()
 	case keyLevel:
 		s.level.Store(new(string(value)))
 	case keyStream:
@@ -98,7 +107,7 @@ func (e *Endpoint) hear(ctx context.Context, s *Session, key string, value []byt
 			}
 		}
 	default:
-		return s.Attachment.Hear(ctx, key, value)
+		return s.Attachment.(Twin).Hear(ctx, key, value)
 	}
 	return nil
 }
@@ -118,6 +127,7 @@ func (s *Session) Tell(ctx context.Context, key string, value []byte) (map[strin
 // Note is Tell for a fact that later copies must hear too. An empty value withdraws it.
 func (s *Session) Note(ctx context.Context, key string, value []byte) {
 	if s.fleet == nil {
+		s.remember(key, value)
 		return
 	}
 	// Without the store, the session goes on as each gateway knows it.
@@ -132,11 +142,11 @@ func (s *Session) Note(ctx context.Context, key string, value []byte) {
 
 // catchUp hears the stored notes: when the session is new here, and after an outage.
 func (e *Endpoint) catchUp(ctx context.Context, s *Session) error {
-	if now := e.outages.Load() + 1; s.fleet != nil && s.caughtUp.Load() != now {
+	if now := e.outages.Load() + 1; e.opts.Adopt && s.caughtUp.Load() != now {
 		s.catchingUp.Lock()
 		defer s.catchingUp.Unlock()
 		if s.caughtUp.Load() != now {
-			notes, _ := s.fleet.Store.List(context.WithoutCancel(ctx), s.Bucket()) // the outage's end brings another try
+			notes := e.storedNotes(context.WithoutCancel(ctx), s)
 			if notes[keyEnded] != nil {
 				notes = map[string][]byte{keyEnded: yes}
 			}
@@ -166,22 +176,33 @@ func (x *Exchange) forward() error {
 	}
 }
 
-// farewell ends a session on the other gateways, and clears its notes.
-func (s *Session) farewell() {
-	if s.fleet == nil {
-		return
-	}
+// farewell ends, on the other gateways too, a session that has left the table.
+func (e *Endpoint) farewell(s *Session) {
 	ctx := context.Background()
-	notes, _ := s.fleet.Store.List(ctx, s.Bucket()) // what is missed expires
-	if s.Stateless {                                // its caller may come back
-		s.Tell(ctx, keyEnded, yes)
-	} else {
+	if !s.Stateless {
 		s.Note(ctx, keyEnded, yes)
 	}
+	notes, _ := s.fleet.Store.List(ctx, s.Bucket()) // what is missed expires
 	for key := range notes {
 		if key != keyEnded {
 			_ = s.fleet.Store.Delete(ctx, s.Bucket(), key)
 		}
+	}
+	if !s.Stateless {
+		s.Attachment.Close(true)
+		return
+	}
+	// A stateless client knows of no session, and may be back at any moment. From
+	// here on it gets a new one. If it was back before, it keeps what it is using.
+	inUse, complete := s.Tell(ctx, keyLapsed, nil)
+	local := e.byHash(s.Hash)
+	over := complete && len(inUse) == 0 && local == nil
+	s.Attachment.Close(over)
+	if !over {
+		s.Tell(ctx, keyInherit, nil)
+	}
+	if local != nil {
+		e.hear(ctx, local, keyInherit, nil)
 	}
 }
 

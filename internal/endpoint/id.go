@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -58,7 +59,7 @@ func newID(owner string, c Client, now time.Time) string {
 }
 
 // parseID returns the session that id describes, or nil if it is malformed, too old or not owner's.
-func parseID(id, owner string) *Session {
+func parseID(id string, owner fair.Holder) *Session {
 	if len(id) > maxSessionIDSize {
 		return nil
 	}
@@ -69,7 +70,7 @@ func parseID(id, owner string) *Session {
 	var head idHead
 	n, err := binary.Decode(raw, binary.BigEndian, &head)
 	rest, issued := raw[n:], time.Unix(head.Issued, 0)
-	if err != nil || head.Format != idFormat || head.Owner != ownerTag(head.Nonce, owner) ||
+	if err != nil || head.Format != idFormat || head.Owner != ownerTag(head.Nonce, owner.Caller) ||
 		int(head.Version) >= len(wire.SessionVersions) || int(head.NameSize) > len(rest) ||
 		time.Since(issued) >= maxSessionAge || time.Until(issued) > maxClockSkew {
 		return nil

@@ -2,15 +2,16 @@ package endpoint
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/wire"
 )
@@ -47,13 +48,13 @@ type digest [16]byte
 type Session struct {
 	Client
 	Owner      string // empty without authentication
+	Tenant     string
 	Hash       string // names the session where its id must not appear
 	Attachment Attachment
 
 	id, key string // the id is a secret; a stateless client never sees its own
 	digest  digest
 	issued  time.Time
-	holding *holding
 	busy    atomic.Int32
 	used    atomic.Int64 // since started
 	level   atomic.Pointer[string]
@@ -68,6 +69,7 @@ type Session struct {
 	cause   error // why it closed
 	calls   []*Exchange
 	holds   map[string]time.Time
+	notes   map[string][]byte // for the handover
 	asks    map[string]*Ask
 	backlog outbox    // of the GET stream, open or not
 	streams []*stream // at most one in the session era
@@ -75,11 +77,18 @@ type Session struct {
 
 var started = time.Now()
 
-func newSession(id, key, owner string, c Client, issued time.Time) *Session {
+func newSession(id, key string, owner fair.Holder, c Client, issued time.Time) *Session {
 	sum := sha256.Sum256([]byte(key))
-	s := &Session{Client: c, Owner: owner, id: id, key: key, digest: digest(sum[:]), issued: issued, done: make(chan struct{})}
+	s := &Session{Client: c, Owner: owner.Caller, Tenant: owner.Tenant, id: id, key: key, digest: digest(sum[:]), issued: issued, done: make(chan struct{})}
 	s.Hash = hex.EncodeToString(s.digest[:])
 	return s
+}
+
+func (s *Session) owner() fair.Holder { return fair.Holder{Caller: s.Owner, Tenant: s.Tenant} }
+
+// Holder returns whom the session's calls count against.
+func (s *Session) Holder() fair.Holder {
+	return fair.Holder{Caller: cmp.Or(s.Owner, s.Hash), Tenant: s.Tenant}
 }
 
 // Derive returns an id that only this session's client could have predicted.
@@ -162,11 +171,7 @@ func (s *Session) close(cause error) {
 }
 
 // track gives a request a context that the session can cancel.
-func (s *Session) track(x *Exchange) error {
-	if h := s.holding; int(h.calls.Add(1)) > h.limit.Max && h.limit.Max > 0 {
-		h.calls.Add(-1)
-		return wire.Unavailable("too_many_calls", fmt.Sprintf("the caller has %d calls in flight already (%s)", h.limit.Max, h.limit.Setting), nil)
-	}
+func (s *Session) track(x *Exchange) {
 	parent := context.Background() // in the session era a dropped connection cancels nothing
 	if s.Stateless {
 		parent = x.R.Context()
@@ -178,15 +183,10 @@ func (s *Session) track(x *Exchange) error {
 	if s.cause != nil {
 		x.Cancel(s.cause)
 	}
-	return nil
 }
 
 func (s *Session) untrack(x *Exchange) {
-	if x.Cancel == nil {
-		return
-	}
 	x.Cancel(nil)
-	s.holding.calls.Add(-1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := len(s.calls) - 1

@@ -138,7 +138,7 @@ func (x *Exchange) serve(st *stream) error {
 			open = true
 		case <-x.R.Context().Done():
 		case <-s.done:
-		case <-x.draining:
+		case <-x.endpoint.draining:
 		case <-expired:
 		}
 	}

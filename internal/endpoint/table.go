@@ -1,31 +1,23 @@
 package endpoint
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
 var (
 	errNoSession = wire.InvalidRequest("missing_session", "the Mcp-Session-Id header is missing; send initialize first")
 	// ErrSessionOver tells a client to begin a new session.
-	ErrSessionOver  = wire.Refusal(http.StatusNotFound, "unknown_session", "the session is over; send initialize again")
-	errSessionEnded = wire.Unavailable("session_ended", "the session ended during the call", nil)
+	ErrSessionOver = wire.Refusal(http.StatusNotFound, "unknown_session", "the session is over; send initialize again")
+	// ErrSessionEnded fails the calls of a session that ends.
+	ErrSessionEnded = wire.Unavailable("session_ended", "the session ended during the call", nil)
 	errShuttingDown = wire.Unavailable("shutting_down", "the server is shutting down", nil)
 )
-
-// A holding is what one owner has open. Without authentication, each session has its own.
-type holding struct {
-	sessions int
-	calls    atomic.Int32
-	limit    Limit // of calls
-}
 
 // Sessions returns the live sessions.
 func (e *Endpoint) Sessions() []*Session {
@@ -53,11 +45,11 @@ func (e *Endpoint) use(key string) *Session {
 }
 
 // resume returns the session of a session-era request.
-func (e *Endpoint) resume(id, owner string) (*Session, error) {
+func (e *Endpoint) resume(id string, owner fair.Holder) (*Session, error) {
 	if id == "" {
 		return nil, errNoSession
 	}
-	if s := e.use(id); s != nil && s.Owner == owner && time.Since(s.issued) < maxSessionAge {
+	if s := e.use(id); s != nil && s.Owner == owner.Caller && time.Since(s.issued) < maxSessionAge {
 		return s, nil
 	} else if s != nil {
 		s.busy.Add(-1)
@@ -89,29 +81,19 @@ func (e *Endpoint) tryAdd(s *Session) (*Session, error) {
 		return nil, ErrSessionOver
 	case e.closed:
 		return nil, errShuttingDown
-	case len(e.sessions) >= e.opts.Sessions.Max:
-		return nil, tooManySessions(e.opts.Sessions)
-	case e.opts.PerOwner.Max > 0 && e.perOwner[s.Owner] != nil && e.perOwner[s.Owner].sessions >= e.opts.PerOwner.Max:
-		return nil, tooManySessions(e.opts.PerOwner)
 	default:
+		if err := e.opts.Sessions.Take(s.owner(), 1); err != nil {
+			return nil, err
+		}
 		s.fleet, s.Attachment = e.opts.Fleet, e.opts.Attach(s)
 		e.sessions[s.key], e.hashes[s.Hash] = s, s
-		s.holding = cmp.Or(e.perOwner[s.Owner], &holding{limit: e.opts.Calls})
-		s.holding.sessions++
-		if s.Owner != "" {
-			e.perOwner[s.Owner] = s.holding
-		}
 	}
 	s.busy.Add(1)
 	return s, nil
 }
 
-func tooManySessions(limit Limit) error {
-	return wire.Unavailable("too_many_sessions", fmt.Sprintf("there are %d sessions already (%s)", limit.Max, limit.Setting), nil)
-}
-
 // End ends a session for good.
-func (e *Endpoint) End(s *Session) { e.remove(s, errSessionEnded, endedHere, nil) }
+func (e *Endpoint) End(s *Session) { e.remove(s, ErrSessionEnded, endedHere, nil) }
 
 // Retire is End for a session whose calls are about to fail by themselves, with a better reason.
 func (e *Endpoint) Retire(s *Session) { e.remove(s, nil, endedHere, nil) }
@@ -134,18 +116,16 @@ func (e *Endpoint) remove(s *Session, cause error, how ending, condition func(*S
 	}
 	delete(e.sessions, s.key)
 	delete(e.hashes, s.Hash)
-	s.holding.sessions--
-	if s.holding.sessions == 0 {
-		delete(e.perOwner, s.Owner)
-	}
+	e.opts.Sessions.Give(s.owner(), 1)
 	if how != leftHere && e.opts.Adopt && !s.Stateless {
 		e.ended.Add(s.digest, struct{}{})
 	}
 	e.mu.Unlock()
 	s.close(cause)
-	s.Attachment.Close(how == endedHere)
-	if how == endedHere {
-		s.farewell()
+	if how == endedHere && s.fleet != nil {
+		e.farewell(s)
+	} else {
+		s.Attachment.Close(how == endedHere)
 	}
 	return true
 }
@@ -160,10 +140,10 @@ func (e *Endpoint) sweep(unused time.Duration, statelessOnly bool) (found bool) 
 		switch {
 		case active[s.Hash]:
 		case certain:
-			found = e.remove(s, errSessionEnded, endedHere, idle) || found
+			found = e.remove(s, ErrSessionEnded, endedHere, idle) || found
 		// The fleet cannot say, for longer than it takes to give up on a dead gateway, and the table must not fill.
 		case s.idle() > max(2*unused, unused+10*time.Second):
-			found = e.remove(s, errSessionEnded, leftHere, idle) || found
+			found = e.remove(s, ErrSessionEnded, leftHere, idle) || found
 		}
 	}
 	return found
@@ -182,15 +162,17 @@ func (e *Endpoint) expire() {
 	}
 }
 
+// reclaimIdle is how long a stateless session is safe from reclaim.
+const reclaimIdle = time.Minute
+
 // reclaim makes room by ending the idle sessions of stateless clients, which
 // never asked for one and cannot end theirs.
 func (e *Endpoint) reclaim() bool {
-	const interval, idle = time.Second, time.Minute
 	e.mu.Lock()
-	due := time.Since(e.reclaimed) > interval
+	due := time.Since(e.reclaimed) > time.Second
 	if due {
 		e.reclaimed = time.Now()
 	}
 	e.mu.Unlock()
-	return due && e.sweep(idle, true)
+	return due && e.sweep(reclaimIdle, true)
 }

@@ -90,8 +90,11 @@ func (p *Pool) add(h Holder, n int) {
 }
 
 // Route says that one of the things which h took without an upstream is for h.Upstream.
-// It fails if that has had its share of the pool, or of the caller's part.
+// It fails if that has had its share of the pool, or of the caller's part. A zero h needs no share.
 func (p *Pool) Route(h Holder) error {
+	if h.Upstream == "" {
+		return nil
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -107,6 +110,9 @@ func (p *Pool) Route(h Holder) error {
 
 // Unroute undoes Route.
 func (p *Pool) Unroute(h Holder) {
+	if h.Upstream == "" {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.routes.add(h, -1)

@@ -30,9 +30,9 @@ const (
 )
 
 const (
-	maxAnswer      = 1 << 20
-	maxMessage     = 500 // characters
-	maxConnections = 256 // further questions wait for one, within their time
+	maxAnswer  = 1 << 20
+	maxMessage = 500 // characters
+	maxIdle    = 256 // connections; each question is part of a call, so those in use are bounded with calls
 )
 
 // A Query is what the service is asked about.
@@ -46,6 +46,7 @@ type Query struct {
 	Name      string // the upstream's own
 	Params    []byte // raw JSON, or nil
 	Result    []byte // raw JSON, in the result phase
+	Error     []byte // raw JSON, in place of Result if the upstream answered with an error
 }
 
 // A Verdict is the service's answer, or what stands in for it.
@@ -70,7 +71,7 @@ func New(cfg *config.Hook) *Hook {
 	return &Hook{cfg, &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
-			MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second,
+			MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -170,13 +171,16 @@ func (q *Query) encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := make([]byte, 0, len(text)+len(q.Params)+len(q.Result)+32)
+	body := make([]byte, 0, len(text)+len(q.Params)+len(q.Result)+len(q.Error)+32)
 	body = append(append(body, `{"input":`...), text[:len(text)-1]...)
 	if len(q.Params) > 0 {
 		body = append(append(body, `,"params":`...), q.Params...)
 	}
 	if len(q.Result) > 0 {
 		body = append(append(body, `,"result":`...), q.Result...)
+	}
+	if len(q.Error) > 0 {
+		body = append(append(body, `,"error":`...), q.Error...)
 	}
 	return append(body, "}}"...), nil
 }

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/credential"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/hook"
 	"github.com/foldmcp/fold/internal/hop"
 	"github.com/foldmcp/fold/internal/pinning"
@@ -46,7 +48,8 @@ func (rt *Router) Apply(cfg *config.Config, discovered []config.Upstream) error 
 	for i, entry := range slices.Concat(cfg.Upstreams, discovered) {
 		m := &member{cfg: entry.WithDefaults(), limits: quota.ForUpstream(entry)}
 		next.members, m.shape = append(next.members, m), catalog.NewShape(m.cfg.Tools, next.lock.Upstream(entry.ID))
-		if was, isDiscovered := old.byID[entry.ID], i >= len(cfg.Upstreams); was != nil && was.discovered == isDiscovered && sameServer(&was.cfg, &m.cfg) {
+		if was, isDiscovered := old.byID[entry.ID], i >= len(cfg.Upstreams); was != nil && was.discovered == isDiscovered && sameServer(&was.cfg, &m.cfg) &&
+			(cfg == old.cfg || secret.SameRoots(m.cfg.TLS, was.tls)) {
 			m.source = was.source
 		} else if keys[i], err = rt.newKeyring(&m.cfg, isDiscovered); err != nil {
 			return fmt.Errorf("upstream %q: %w", entry.ID, err)
@@ -65,6 +68,9 @@ func (rt *Router) Apply(cfg *config.Config, discovered []config.Upstream) error 
 		} else {
 			m.shaping.Store(m.shape)
 			changed = append(changed, m.source)
+		}
+		if next.lock != nil && next.lock.Upstream(m.ID) == nil && (was == nil || cfg != old.cfg) {
+			rt.opts.Log.Warn("the lock file does not have this upstream, so its tools are not locked", "upstream", m.ID)
 		}
 		next.index(m)
 	}
@@ -110,6 +116,9 @@ func (s *snapshot) govern(old *snapshot, cfg *config.Config) (changed bool, err 
 	return changed, nil
 }
 
+// perRequest matches the headers that name a request, and not its sender.
+var perRequest = regexp.MustCompile(`(?i)request-?id|correlation|trace|(^|-)b3(-|$)`)
+
 func (s *snapshot) index(m *member) {
 	s.byID[m.ID] = m
 	if m.cfg.Namespace == "" {
@@ -126,6 +135,9 @@ func (s *snapshot) index(m *member) {
 		for _, name := range m.cfg.Headers.Forward {
 			if name = http.CanonicalHeaderKey(name); !slices.Contains(s.forwarded, name) {
 				s.forwarded = append(s.forwarded, name)
+				if !perRequest.MatchString(name) {
+					s.telling = append(s.telling, name)
+				}
 			}
 		}
 	}
@@ -145,7 +157,7 @@ type keyring struct {
 }
 
 func (rt *Router) newKeyring(cfg *config.Upstream, discovered bool) (k keyring, err error) {
-	var options []credential.Option
+	options := []credential.Option{credential.WithTenancy(rt.TenantOf)}
 	if discovered {
 		options = append(options, credential.WithDial(hop.GuardedDial))
 	}
@@ -158,7 +170,7 @@ func (rt *Router) newKeyring(cfg *config.Upstream, discovered bool) (k keyring, 
 func (rt *Router) newSource(cfg config.Upstream, keys keyring, discovered bool) *source {
 	opts := upstream.Options{
 		Credential: keys.credential, Headers: credential.NewHeaders(cfg.Headers), TLS: keys.tls,
-		MaxResultBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log,
+		MaxResultBytes: rt.opts.Server.MaxResultBytes, Memory: rt.memory, Log: rt.opts.Log,
 	}
 	if discovered {
 		opts.Dial = hop.GuardedDial
@@ -168,9 +180,11 @@ func (rt *Router) newSource(cfg config.Upstream, keys keyring, discovered bool) 
 		opts.Report = func(v upstream.Verdict) { rt.reportVerdict(verdict{key, v}) }
 	}
 	src := &source{
-		Upstream: upstream.New(cfg, opts), key: key, discovered: discovered, keyring: keys, metrics: rt.opts.Metrics.Upstream(cfg.ID),
+		key: key, discovered: discovered, keyring: keys, metrics: rt.opts.Metrics.Upstream(cfg.ID),
 		namespace: catalog.Namespace{Name: cfg.Namespace, Separator: rt.opts.Routing.NamespaceSeparator},
 	}
+	opts.MakeRoom = func(ctx context.Context, newcomer fair.Holder) bool { return rt.makeRoom(ctx, src, newcomer) }
+	src.Upstream = upstream.New(cfg, opts)
 	src.library = catalog.NewLibrary(catalog.Options{
 		Upstream: src.Upstream, Namespace: src.namespace, Shape: &src.shaping, MaxBytes: rt.opts.Server.MaxResultBytes, Log: rt.opts.Log,
 		Sharing: rt.sharing(key, cfg), Changed: func(change string) { rt.herald.post(src, change) },

@@ -7,10 +7,8 @@ import (
 	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
-	"github.com/foldmcp/fold/internal/hook"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/wire"
-	"github.com/foldmcp/fold/pkg/config"
 )
 
 // authorize applies the tenant's subset, the view, policy with its conditions, shaping and the lock file.
@@ -105,44 +103,3 @@ func (rt *Router) input(c *call) policy.Input {
 }
 
 func noAnnotations() ([]byte, error) { return wire.Empty, nil }
-
-// consult asks the hook about the request or, if there is one, about its result.
-func (c *call) consult(result *wire.Node) error {
-	phase, h := config.PhaseRequest, c.snap.hook
-	if result != nil {
-		phase = config.PhaseResult
-	}
-	if h == nil || c.undoes {
-		return nil
-	}
-	if result == nil { // the relay may rewrite the request, or take it away
-		c.params = c.x.Message.Params().Bytes()
-	}
-	if !h.Wants(phase) {
-		return nil
-	}
-	q := c.query(phase, c.member, c.event.Method, c.use.name)
-	q.Params = c.params
-	if result != nil {
-		q.Result = result.Bytes()
-	}
-	verdict := h.Ask(c.x.Context(), q)
-	if verdict.Allowed {
-		if verdict.Cause != nil { // onError let it through, which should not go unnoticed
-			c.event.Reason = "hook_unavailable"
-		}
-		return nil
-	}
-	c.event.RuleID = ""
-	err := c.deny(verdict.Reason, cmp.Or(verdict.Message, "the decision hook did not allow the "+string(phase)))
-	err.Cause = verdict.Cause
-	return err
-}
-
-func (c *call) query(phase config.HookPhase, m *member, method, name string) hook.Query {
-	q := hook.Query{Phase: phase, RequestID: c.event.RequestID, Who: c.who, Upstream: m.ID, Method: method, Name: name}
-	if c.tenant != nil {
-		q.Tenant = c.tenant.ID
-	}
-	return q
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -74,7 +75,7 @@ func (c *client) link(src *source) *link {
 	}
 	l := &link{client: c, source: src}
 	opts := bridge.Options{
-		Client: c.session.Client, Lot: &c.rt.lot, Lists: src.Config().PerCaller(),
+		Client: c.session.Client, Holder: fair.Holder{Caller: c.session.Owner, Tenant: c.session.Tenant}, Lot: c.rt.lot, Lists: src.Config().PerCaller(),
 		Inbound: l.inbound, Notify: c.session.Notify, Renewed: l.renewed,
 	}
 	if !c.session.Stateless {
@@ -94,6 +95,13 @@ func (c *client) link(src *source) *link {
 	}
 	c.links[src] = l
 	return l
+}
+
+// linked returns the client's link to an upstream, or nil if it has not used it.
+func (c *client) linked(src *source) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.links[src]
 }
 
 func (c *client) all() []*link {
@@ -127,10 +135,7 @@ func (c *client) forget(sources []*source) {
 
 // shelf returns where this client's list of a kind comes from.
 func (c *client) shelf(m *member, kind catalog.Kind) *catalog.Shelf {
-	c.mu.Lock()
-	l := c.links[m.source]
-	c.mu.Unlock()
-	if l != nil && l.announced(kind.Change()) {
+	if l := c.linked(m.source); l != nil && l.announced(kind.Change()) {
 		return l.ownShelf()
 	}
 	return c.commonShelf(m)

@@ -65,6 +65,9 @@ func (rt *Router) describe(c *call) {
 
 // exit is the one way out: it answers the client and records the request.
 func (rt *Router) exit(c *call, reply *wire.Message, err error) {
+	if reply != nil && err == nil {
+		err = c.x.Afford(reply)
+	}
 	e, failure := &c.event, endpoint.Failure(err)
 	if e.Method == "" {
 		rt.describe(c)
@@ -80,9 +83,7 @@ func (rt *Router) exit(c *call, reply *wire.Message, err error) {
 	if c.who != nil {
 		e.Principal, e.Issuer, e.Groups = c.who.Subject, c.who.Issuer, c.who.Groups
 	}
-	if c.tenant != nil {
-		e.Tenant = c.tenant.ID
-	}
+	e.Tenant = c.tenantID()
 	if c.member != nil {
 		e.Upstream, e.Owner = c.member.ID, c.member.cfg.Owner
 	}

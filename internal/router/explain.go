@@ -122,9 +122,7 @@ func (e *Explanation) conclude(c *call, err error) {
 	if c.who != nil {
 		e.Principal, e.Issuer, e.Groups = c.who.Subject, c.who.Issuer, c.who.Groups
 	}
-	if c.tenant != nil {
-		e.Tenant = c.tenant.ID
-	}
+	e.Tenant = c.tenantID()
 	if c.member != nil {
 		e.Upstream, e.BareName = c.member.ID, c.use.name
 	}

@@ -129,14 +129,19 @@ func (rt *Router) inherit() {
 	var taking errgroup.Group
 	taking.SetLimit(64)
 	for _, s := range rt.endpoint.Sessions() {
-		for _, l := range clientOf(s).all() {
-			taking.Go(func() error { l.Inherit(); return nil })
-		}
+		taking.Go(func() error { clientOf(s).Inherit(); return nil })
 	}
 	_ = taking.Wait() // none fails
 }
 
-// Hear takes what the same client's state on another gateway has told or noted.
+// Inherit is inherit for one client.
+func (c *client) Inherit() {
+	for _, l := range c.all() {
+		l.Inherit()
+	}
+}
+
+// Hear takes what the same client's state on another gateway, or on the last one, has told or noted.
 func (c *client) Hear(ctx context.Context, key string, value []byte) []byte {
 	snap := c.rt.acquire()
 	defer snap.release()

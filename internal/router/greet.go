@@ -64,17 +64,16 @@ func federation(members []*member, servers []*upstream.Server, stateless bool) *
 		if server == nil {
 			continue
 		}
-		theirs := server.Capabilities()
-		if !stateless && !server.Stateless() && theirs.Has("tasks") {
+		if !stateless && !server.Stateless() && server.Offers("tasks") {
 			capabilities.Set("tasks", []byte(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`))
 		}
 		// Other extensions have methods of their own, which a federation could not route.
 		for _, name := range [...]string{wire.ExtensionUI, wire.ExtensionTasks} {
-			if settings := theirs.Open("extensions").Get(name); settings != nil && (name == wire.ExtensionUI || server.Stateless()) {
+			if settings := server.Extension(name); settings != nil && (name == wire.ExtensionUI || server.Stateless()) {
 				capabilities.Ensure("extensions").Set(name, settings)
 			}
 		}
-		if text := strings.TrimSpace(wire.ParseNode(server.Result).Text("instructions")); text != "" {
+		if text := server.Instructions; text != "" {
 			ns := members[i].namespace
 			instructions = append(instructions, fmt.Sprintf("## %s\nThe names of its tools and prompts start with %q.\n\n%s", ns.Name, ns.Public(""), text))
 		}

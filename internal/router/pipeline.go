@@ -72,7 +72,8 @@ func (rt *Router) admit(c *call) (*wire.Message, error) {
 	if err := c.enterView(id); err != nil {
 		return nil, err
 	}
-	if err := rt.endpoint.Accept(&c.x, c.owner); err != nil {
+	c.x.Telling = c.snap.telling
+	if err := rt.endpoint.Accept(&c.x, c.holder()); err != nil {
 		return nil, err
 	}
 	if c.x.Batch != nil {
@@ -108,6 +109,11 @@ func (rt *Router) dispatch(c *call) (*wire.Message, error) {
 	if err := rt.precheck(c); err != nil {
 		return nil, err
 	}
+	share := c.share()
+	if err := rt.calls.Route(share); err != nil {
+		return nil, err
+	}
+	defer rt.calls.Unroute(share)
 	if err := c.consult(nil); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
@@ -32,6 +33,14 @@ func (rt *Router) precheck(c *call) error {
 	}
 	list, _ := rt.tools(c, (*catalog.Shelf).Get) // the schema may have been stale
 	return check(list)
+}
+
+// share is what keeps an upstream that hangs from holding all the calls that a caller, or the gateway, may have.
+func (c *call) share() fair.Holder {
+	if len(c.snap.members) == 1 || c.x.ID() == nil || c.undoes {
+		return fair.Holder{}
+	}
+	return fair.Holder{Caller: c.x.Session.Holder().Caller, Upstream: c.member.ID}
 }
 
 // refused records an upstream call that a guard stopped.
@@ -85,11 +94,13 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	if c.task != nil && upstream.IsSessionLost(err) {
 		return nil, rt.forgetTask(c)
 	}
-	if err != nil || reply.Result() == nil {
-		return reply, err
+	if err == nil {
+		err = c.consult(reply)
 	}
-	if err := c.consult(reply.Result()); err != nil {
+	if err != nil {
 		return nil, err
+	} else if reply.Result() == nil {
+		return reply, nil
 	}
 	if err := rt.trackTask(c, out.Served, reply.Result()); err != nil {
 		return nil, err

@@ -14,36 +14,40 @@ import (
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/quota"
 	"github.com/foldmcp/fold/internal/state"
 	"github.com/foldmcp/fold/internal/telemetry"
+	"github.com/foldmcp/fold/internal/wire"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
 // Options are the parts of a gateway that are fixed when it starts.
 type Options struct {
-	Server  config.Server
-	Routing config.Routing
-	Auth    *authn.Authenticator // nil lets everyone in
-	Store   state.Store
-	Fleet   *fleet.Fleet // nil if the gateway is alone; its bus starts after the first Apply
-	Audit   *audit.Auditor
-	Metrics *telemetry.Metrics
-	Tracer  *telemetry.Tracer
-	Observe func(*audit.Event)               // sees each finished request, and must not keep it; may be nil
-	Lookup  func(name string) (string, bool) // finds secrets
-	Log     *slog.Logger
+	Server   config.Server
+	Routing  config.Routing
+	Auth     *authn.Authenticator // nil lets everyone in
+	Store    state.Store
+	Fleet    *fleet.Fleet      // nil if the gateway is alone; its bus starts after the first Apply
+	Handover endpoint.Handover // from the last gateway, if this one is alone
+	Audit    *audit.Auditor
+	Metrics  *telemetry.Metrics
+	Tracer   *telemetry.Tracer
+	Observe  func(*audit.Event)               // sees each finished request, and must not keep it; may be nil
+	Lookup   func(name string) (string, bool) // finds secrets
+	Log      *slog.Logger
 }
 
 // A Router serves nothing until the first [Router.Apply].
 type Router struct {
-	opts     Options
-	limits   quota.Limits
-	endpoint *endpoint.Endpoint
-	current  atomic.Pointer[snapshot]
-	lot      bridge.Lot
-	herald   *herald
+	opts          Options
+	limits        quota.Limits
+	endpoint      *endpoint.Endpoint
+	current       atomic.Pointer[snapshot]
+	calls, memory *fair.Pool
+	lot           *bridge.Lot
+	herald        *herald
 
 	applying sync.Mutex
 	retired  chan struct{} // closed when all that was swapped out has been closed
@@ -54,21 +58,35 @@ func New(opts Options) *Router {
 	rt := &Router{opts: opts, limits: quota.ForServer(opts.Server), retired: make(chan struct{})}
 	close(rt.retired)
 	rt.current.Store(newSnapshot())
-	var perPrincipal endpoint.Limit
-	if opts.Auth != nil {
-		perPrincipal = endpoint.Limit{Max: opts.Server.MaxSessionsPerPrincipal, Setting: "server.maxSessionsPerPrincipal"}
+	server := opts.Server
+	rt.calls = &fair.Pool{
+		Of: "calls in flight", Reason: "too_many_calls",
+		Total: fair.Limit{Max: server.MaxCalls, Setting: "server.maxCalls"},
+		Each:  fair.Limit{Max: server.MaxCallsPerPrincipal, Setting: "server.maxCallsPerPrincipal"},
 	}
+	buffered := max(server.MaxBufferedBytes, 2*(server.MaxBodyBytes+server.MaxResultBytes))
+	rt.memory = &fair.Pool{
+		Of: "bytes of large messages on their way", Reason: "too_many_bytes",
+		Total: fair.Limit{Max: buffered, Setting: "server.maxBufferedBytes"},
+		Each:  fair.Limit{Max: buffered / 2, Setting: "half of server.maxBufferedBytes"},
+	}
+	rt.lot = bridge.NewLot(rt.memory)
 	rt.herald = &herald{announce: rt.announce}
 	rt.endpoint = endpoint.New(endpoint.Options{
-		Hosts: opts.Server.AllowedHosts, HostsSetting: "server.allowedHosts",
-		BodyBytes: endpoint.Limit{Max: opts.Server.MaxBodyBytes, Setting: "server.maxBodyBytes"},
-		Sessions:  endpoint.Limit{Max: opts.Server.MaxSessions, Setting: "server.maxSessions"},
-		Calls:     endpoint.Limit{Max: opts.Server.MaxCallsPerPrincipal, Setting: "server.maxCallsPerPrincipal"},
-		PerOwner:  perPrincipal,
-		Idle:      opts.Server.SessionIdleMs.Duration(),
-		Adopt:     true,
-		Fleet:     opts.Fleet,
-		Attach:    func(s *endpoint.Session) endpoint.Attachment { return &client{rt: rt, session: s} },
+		Hosts: server.AllowedHosts, HostsSetting: "server.allowedHosts",
+		BodyBytes: fair.Limit{Max: server.MaxBodyBytes, Setting: "server.maxBodyBytes"},
+		Sessions: &fair.Pool{
+			Of: "sessions", Reason: wire.ReasonTooManySessions,
+			Total: fair.Limit{Max: server.MaxSessions, Setting: "server.maxSessions"},
+			Each:  fair.Limit{Max: server.MaxSessionsPerPrincipal, Setting: "server.maxSessionsPerPrincipal"},
+		},
+		Calls:    rt.calls,
+		Memory:   rt.memory,
+		Idle:     server.SessionIdleMs.Duration(),
+		Adopt:    true,
+		Fleet:    opts.Fleet,
+		Handover: opts.Handover,
+		Attach:   func(s *endpoint.Session) endpoint.Attachment { return &client{rt: rt, session: s} },
 	})
 	if opts.Fleet != nil {
 		rt.join(opts.Fleet)
@@ -87,6 +105,9 @@ func (rt *Router) Drain(ctx context.Context) {
 
 // Draining reports whether Drain has been called.
 func (rt *Router) Draining() bool { return rt.endpoint.Draining() }
+
+// Handover returns what the next gateway needs to know of this one's sessions. It comes before Close.
+func (rt *Router) Handover() endpoint.Handover { return rt.endpoint.Handover() }
 
 // Close fails the calls in flight and ends the upstream sessions. It waits for both until ctx ends.
 func (rt *Router) Close(ctx context.Context) {

@@ -27,6 +27,7 @@ type snapshot struct {
 	views       map[string]*view
 	renamed     map[string]renamed // by public name
 	forwarded   []string           // the client headers that any upstream gets
+	telling     []string           // those of them that may say who the caller is
 	hook        *hook.Hook
 	lock        *pinning.Lock
 

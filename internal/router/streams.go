@@ -8,9 +8,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/audit"
 	"github.com/foldmcp/fold/internal/endpoint"
-	"github.com/foldmcp/fold/internal/hook"
 	"github.com/foldmcp/fold/internal/wire"
-	"github.com/foldmcp/fold/pkg/config"
 )
 
 func (rt *Router) plumb(c *call) (*wire.Message, error) {
@@ -72,8 +70,7 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 	honoured := wire.Filter{Lists: asked.Lists}
 	if asked.Lists != nil {
 		if servers := rt.meet(c, c.visible()); c.snap.passthrough != nil && len(servers) == 1 && servers[0] != nil {
-			announced := wire.Announced(servers[0].Capabilities())
-			honoured.Lists = slices.DeleteFunc(honoured.Lists, func(change string) bool { return !slices.Contains(announced, change) })
+			honoured.Lists = servers[0].Honoured(honoured.Lists)
 		}
 	}
 	for m, all := range wishes {
@@ -99,29 +96,6 @@ func (rt *Router) listen(c *call) (*wire.Message, error) {
 	}
 	c.release()
 	return c.x.Listen(honoured)
-}
-
-// topicJudge puts each resource of a listen request to the hook, as the other era's resources/subscribe.
-func (c *call) topicJudge() func(*member, wire.Topic) bool {
-	var verdict hook.Verdict
-	return func(m *member, topic wire.Topic) bool {
-		if topic.Task {
-			return c.snap.pushesTasks()
-		} else if !c.snap.hook.Wants(config.PhaseRequest) {
-			return true
-		}
-		if verdict.Cause == nil { // a hook that has failed is not waited for again
-			q := c.query(config.PhaseRequest, m, wire.Subscribe, topic.Name)
-			q.Params = wire.Object().SetText("uri", topic.Name).Bytes()
-			verdict = c.snap.hook.Ask(c.x.Context(), q)
-		}
-		if !verdict.Allowed {
-			c.event.Decision, c.event.Reason = audit.Deny, verdict.Reason
-		} else if verdict.Cause != nil {
-			c.event.Reason = hook.Unavailable
-		}
-		return verdict.Allowed
-	}
 }
 
 // locateTopic returns the upstream of a topic that the caller may subscribe to, and its own name for it.

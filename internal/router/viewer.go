@@ -7,6 +7,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/catalog"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/policy"
 	"github.com/foldmcp/fold/internal/tenant"
 	"github.com/foldmcp/fold/internal/wire"
@@ -40,16 +41,21 @@ func (v *viewer) resolveTenant() (err error) {
 		if v.tenant, err = v.snap.tenants.Resolve(v.who); err != nil {
 			return &wire.Error{Status: http.StatusForbidden, Code: wire.CodeDenied, Reason: "ambiguous_tenant", Message: "the caller belongs to more than one tenant", Cause: err}
 		}
-		id := ""
-		if v.tenant != nil {
-			id = v.tenant.ID
-		}
 		// The length keeps any issuer and subject from spelling another pair.
-		v.owner = id + ":" + strconv.Itoa(len(v.who.Issuer)) + ":" + v.who.Issuer + v.who.Subject
+		v.owner = v.tenantID() + ":" + strconv.Itoa(len(v.who.Issuer)) + ":" + v.who.Issuer + v.who.Subject
 	}
 	v.grant = v.snap.policy.Grant(v.who)
 	return nil
 }
+
+func (v *viewer) tenantID() string {
+	if v.tenant == nil {
+		return ""
+	}
+	return v.tenant.ID
+}
+
+func (v *viewer) holder() fair.Holder { return fair.Holder{Caller: v.owner, Tenant: v.tenantID()} }
 
 // withHeaders returns the caller as upstreams get to know it.
 func (v *viewer) withHeaders(h http.Header) *authn.Principal {

@@ -3,7 +3,6 @@ package shim
 import (
 	"context"
 	"crypto/rand"
-	"slices"
 	"time"
 
 	"github.com/foldmcp/fold/internal/bridge"
@@ -23,16 +22,13 @@ func (s *Shim) attach(session *endpoint.Session) endpoint.Attachment {
 	if s.shared != nil {
 		return &client{s.shared, session, true}
 	}
-	opts := bridge.Options{Client: session.Client, Lot: &s.lot, Lists: true, Notify: session.Notify}
+	opts := bridge.Options{Client: session.Client, Lot: s.lot, Lists: true, Notify: session.Notify}
 	if !session.Stateless {
 		// The session's state died with its child, and a 404 is how MCP says so.
 		opts.Session, opts.Lost, opts.Once = session, func() { s.endpoint.Retire(session) }, true
 	}
 	return &client{bridge.NewLink(s.server, opts), session, false}
 }
-
-// Hear is never called, as a shim is in no fleet.
-func (c *client) Hear(context.Context, string, []byte) []byte { return nil }
 
 func (c *client) Close(bool) {
 	if c.shared {
@@ -47,7 +43,7 @@ func (c *client) Close(bool) {
 func (s *Shim) sharedLink() *bridge.Link {
 	const can = wire.CanSample | wire.CanElicit | wire.CanElicitForm | wire.CanElicitURL
 	return bridge.NewLink(s.server, bridge.Options{
-		Client: endpoint.Client{Capabilities: can.JSON()}, Lot: &s.lot, Lists: true,
+		Client: endpoint.Client{Capabilities: can.JSON()}, Lot: s.lot, Lists: true,
 		Notify: func(m *wire.Message) {
 			topic, isTopic := wire.TopicOf(m)
 			for _, session := range s.endpoint.Sessions() {
@@ -139,8 +135,8 @@ func (s *Shim) listen(x *endpoint.Exchange, c *client) (*wire.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	filter, announced := wire.FilterOf(x.Message), wire.Announced(server.Capabilities())
-	filter.Lists = slices.DeleteFunc(filter.Lists, func(change string) bool { return !slices.Contains(announced, change) })
+	filter := wire.FilterOf(x.Message)
+	filter.Lists = server.Honoured(filter.Lists)
 	if filter.Topics != nil {
 		holder := rand.Text()
 		defer c.Unwatch(holder)

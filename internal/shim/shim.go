@@ -16,6 +16,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/bridge"
 	"github.com/foldmcp/fold/internal/endpoint"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/process"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
@@ -55,7 +56,7 @@ type Shim struct {
 	endpoint *endpoint.Endpoint
 	nursery  *nursery
 	server   *upstream.Upstream
-	lot      bridge.Lot
+	lot      *bridge.Lot
 	shared   *bridge.Link // nil unless all clients use one child
 	metrics  *metrics
 
@@ -73,11 +74,11 @@ func New(opts Options) *Shim {
 	if opts.AllowedHosts == nil {
 		opts.AllowedHosts = defaults.AllowedHosts
 	}
-	s := &Shim{opts: opts, bearer: sha256.Sum256([]byte(opts.Bearer))}
+	s := &Shim{opts: opts, bearer: sha256.Sum256([]byte(opts.Bearer)), lot: bridge.NewLot(nil)}
 	s.endpoint = endpoint.New(endpoint.Options{
 		Hosts: opts.AllowedHosts, HostsSetting: "--allowed-hosts",
-		BodyBytes: endpoint.Limit{Max: cmp.Or(opts.MaxBodyBytes, DefaultMaxBodyBytes), Setting: "--max-body-bytes"},
-		Sessions:  endpoint.Limit{Max: cmp.Or(opts.MaxSessions, DefaultMaxSessions), Setting: "--max-sessions"},
+		BodyBytes: fair.Limit{Max: cmp.Or(opts.MaxBodyBytes, DefaultMaxBodyBytes), Setting: "--max-body-bytes"},
+		Sessions:  &fair.Pool{Of: "sessions", Reason: wire.ReasonTooManySessions, Total: fair.Limit{Max: cmp.Or(opts.MaxSessions, DefaultMaxSessions), Setting: "--max-sessions"}},
 		Idle:      cmp.Or(opts.IdleTimeout, DefaultIdleTimeout),
 		Attach:    s.attach,
 	})
@@ -151,7 +152,7 @@ func (s *Shim) serve(x *endpoint.Exchange) (*wire.Message, error) {
 	if err := s.authenticate(x); err != nil {
 		return nil, err
 	}
-	if err := s.endpoint.Accept(x, ""); err != nil {
+	if err := s.endpoint.Accept(x, fair.Holder{}); err != nil {
 		return nil, err
 	}
 	if x.Batch == nil {

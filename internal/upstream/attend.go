@@ -27,8 +27,9 @@ func (t streamable) attend(ctx context.Context) {
 			status, _ := errors.AsType[statusError](err)
 			switch {
 			case err == nil:
-				events := wire.NewEvents(resp.Body, t.up.opts.MaxResultBytes)
-				_, err = t.read(events, nil)
+				meter := t.up.meter()
+				events := wire.NewEvents(meter.Reading(resp.Body), t.up.opts.MaxResultBytes)
+				_, err = t.read(events, &meter, nil)
 				resp.Abort()
 				lastID, retry, offered = events.LastID, events.Retry, true
 				if errors.Is(err, wire.ErrTooLarge) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/foldmcp/fold/internal/authn"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -32,6 +33,7 @@ type Call struct {
 	id, token         []byte // the caller's
 	wireID, wireToken string // the keys of what the upstream sees
 	clock             clock
+	meter             fair.Meter
 	outcome           chan outcome // for a response that comes on the session's stream
 
 	mu   sync.Mutex

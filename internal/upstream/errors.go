@@ -19,6 +19,7 @@ const (
 	ReasonUnreachable  = "upstream_unreachable" // the request was not sent
 	ReasonCircuitOpen  = "circuit_open"         // the request was not sent
 	ReasonSessionLost  = "session_lost"         // the request did not run, and the session is over
+	ReasonFull         = "upstream_full"        // it has as many sessions as it takes
 	ReasonFailed       = "upstream_failed"
 	ReasonTimeout      = "upstream_timeout"
 	ReasonUnanswered   = "input_timeout" // the time went on waiting for the client

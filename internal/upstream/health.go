@@ -58,7 +58,7 @@ func (u *Upstream) probe(ctx context.Context, r *replica) {
 	switch {
 	case ctx.Err() != nil:
 	// A probe has no caller, so such an upstream is right to turn it away.
-	case err == nil, reason(err) == ReasonRateLimited, reason(err) == ReasonUnauthorized && u.Config().PerCaller():
+	case err == nil, reason(err) == ReasonRateLimited, reason(err) == ReasonFull, reason(err) == ReasonUnauthorized && u.Config().PerCaller():
 		if r.ejected.Load() {
 			u.log.Info("endpoint restored", "endpoint", r.name())
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/buildinfo"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/wire"
 	"github.com/foldmcp/fold/pkg/config"
 )
@@ -18,6 +19,7 @@ type Hello struct {
 	Version      string // to propose in a handshake; empty is the newest
 	Capabilities []byte
 	Info         []byte
+	Holder       fair.Holder // zero if it serves no client
 	// Shared sessions carry the calls of several clients, whose ids could collide.
 	Shared bool
 	// Background sessions open past the breaker, and do not count against it.
@@ -31,18 +33,6 @@ type Hello struct {
 
 	probe bool
 }
-
-// A Server is what an upstream says of itself.
-type Server struct {
-	Version string
-	Result  []byte // of initialize or server/discover
-}
-
-// Stateless reports whether the server is spoken to in the stateless era.
-func (s *Server) Stateless() bool { return s.Version >= wire.VersionStateless }
-
-// Capabilities returns the server's capabilities, in a node of the caller's own.
-func (s *Server) Capabilities() *wire.Node { return wire.ParseNode(s.Result).Open("capabilities") }
 
 // A dialect is an era together with a transport.
 type dialect int32
@@ -60,9 +50,17 @@ type wrongDialect struct{ error }
 func (e wrongDialect) Unwrap() error { return e.error }
 
 // Open starts a session on the next replica that can be reached.
-func (u *Upstream) Open(ctx context.Context, hello Hello) (s *Session, err error) {
+func (u *Upstream) Open(ctx context.Context, hello Hello) (*Session, error) {
+	s, err := u.openAny(ctx, hello)
+	if reason(err) == ReasonFull && u.opts.MakeRoom != nil && u.opts.MakeRoom(ctx, hello.Holder) {
+		return u.openAny(ctx, hello)
+	}
+	return s, err
+}
+
+func (u *Upstream) openAny(ctx context.Context, hello Hello) (s *Session, err error) {
 	for _, r := range u.inTurn(&u.openings) {
-		if s, err = u.openOn(ctx, r, hello); !unsent(err) && !isFailure(err) || ctx.Err() != nil {
+		if s, err = u.openOn(ctx, r, hello); !unsent(err) && !isFailure(err) && reason(err) != ReasonFull || ctx.Err() != nil {
 			break
 		}
 	}
@@ -172,7 +170,9 @@ func (u *Upstream) attempt(ctx context.Context, r *replica, hello Hello, d diale
 
 // otherDialect marks the outcome of a first request as a wrongDialect, if it is that kind of refusal.
 func (u *Upstream) otherDialect(err error, reply *wire.Message) error {
-	if reply != nil {
+	if reply != nil && reply.Failure().Open("data").Is("reason", wire.ReasonTooManySessions) {
+		return u.fail(ReasonFull, fmt.Sprintf("has no room for another session: %.200q", reply.Failure().Text("message")), nil)
+	} else if reply != nil {
 		return wrongDialect{u.fail(ReasonRefused, fmt.Sprintf("refused to connect: %.200q", reply.Failure().Text("message")), nil)}
 	}
 	if status, ok := errors.AsType[statusError](err); ok && !saysNothing(int(status)) || reason(err) == ReasonBadResponse {
@@ -187,7 +187,7 @@ func (s *Session) greet(ctx context.Context, method string, params []byte) (*wir
 	if err != nil || reply.Result() == nil {
 		return nil, s.up.otherDialect(err, reply)
 	}
-	s.Server.Result = reply.Result().Bytes()
+	s.Server.describe(reply.Result().Bytes())
 	return reply.Result(), nil
 }
 

@@ -90,6 +90,12 @@ func (s *Session) Close() { s.release(true) }
 // Detach lets go of the session but leaves it alive upstream.
 func (s *Session) Detach() { s.release(false) }
 
+// Evict ends a shareable session as if the upstream had lost it, and returns when the upstream knows.
+func (s *Session) Evict(ctx context.Context) {
+	_ = s.lose()
+	streamable{s}.delete(ctx)
+}
+
 // Retire lets go of a session that has been replaced, once its calls in flight are over.
 // A task may still run in it, so the upstream is told only if that could never be reached again.
 func (s *Session) Retire() {

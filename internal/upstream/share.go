@@ -38,7 +38,8 @@ func (u *Upstream) Join(h Handle, greeting []byte, hello Hello) (*Session, error
 	}
 	hello.Shared = hello.Shared || greeting == nil
 	s := u.newSession(r, hello)
-	s.id, s.Server = h.ID, Server{h.Version, greeting}
+	s.id, s.Server.Version = h.ID, h.Version
+	s.Server.describe(greeting)
 	s.joined.Store(true)
 	return s, nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/hop"
 	"github.com/foldmcp/fold/internal/wire"
 )
@@ -16,6 +17,7 @@ type ssePipe struct {
 	session *Session
 	stream  *hop.Response
 	events  *wire.Events
+	meter   fair.Meter
 	target  *url.URL
 }
 
@@ -28,8 +30,9 @@ func dialSSE(ctx context.Context, s *Session) (Pipe, error) {
 	if err != nil {
 		return nil, s.up.broken(s.ctx, err)
 	}
-	p := &ssePipe{session: s, stream: stream, events: wire.NewEvents(stream.Body, s.up.opts.MaxResultBytes)}
-	event, err := p.events.Next()
+	p := &ssePipe{session: s, stream: stream, meter: s.up.meter()}
+	p.events = wire.NewEvents(p.meter.Reading(stream.Body), s.up.opts.MaxResultBytes)
+	event, err := p.next()
 	if err != nil || event.Name != "endpoint" {
 		stream.Abort()
 		return nil, s.up.fail(ReasonBadResponse, "named no endpoint on its event stream", err)
@@ -50,9 +53,14 @@ func (p *ssePipe) Send(ctx context.Context, m *wire.Message) error {
 	return err
 }
 
+func (p *ssePipe) next() (wire.Event, error) {
+	defer p.meter.Reset()
+	return p.events.Next()
+}
+
 func (p *ssePipe) Receive() (*wire.Message, error) {
 	for {
-		event, err := p.events.Next()
+		event, err := p.next()
 		if err != nil {
 			p.stream.Abort()
 			return nil, err

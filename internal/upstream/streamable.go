@@ -14,6 +14,7 @@ import (
 	"github.com/foldmcp/fold/internal/authn"
 	"github.com/foldmcp/fold/internal/buildinfo"
 	"github.com/foldmcp/fold/internal/credential"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/internal/hop"
 	"github.com/foldmcp/fold/internal/wire"
 )
@@ -91,6 +92,8 @@ func (t streamable) call(ctx context.Context, r *replica, c *Call) (*wire.Messag
 	if c.Message.Method == wire.Initialize {
 		t.id = resp.Header.Session
 	}
+	c.meter = t.up.meter()
+	defer c.meter.Reset()
 	if wire.HasType(resp.Header.ContentType, wire.EventStream) {
 		return t.stream(ctx, r, resp, c)
 	}
@@ -98,7 +101,7 @@ func (t streamable) call(ctx context.Context, r *replica, c *Call) (*wire.Messag
 	if !wire.HasType(resp.Header.ContentType, wire.JSON) {
 		return nil, t.up.refusal(resp)
 	}
-	body, err := wire.ReadAll(resp.Body, resp.Length, t.up.opts.MaxResultBytes)
+	body, err := wire.ReadAll(c.meter.Reading(resp.Body), resp.Length, t.up.opts.MaxResultBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -167,9 +170,9 @@ func (t streamable) stream(ctx context.Context, r *replica, resp *hop.Response, 
 	var lastID string
 	var retry time.Duration
 	for {
-		events := wire.NewEvents(resp.Body, t.up.opts.MaxResultBytes)
+		events := wire.NewEvents(c.meter.Reading(resp.Body), t.up.opts.MaxResultBytes)
 		events.LastID, events.Retry = lastID, retry
-		reply, err := t.read(events, c)
+		reply, err := t.read(events, &c.meter, c)
 		if err == nil {
 			resp.Finish()
 			return reply, nil
@@ -187,8 +190,9 @@ func (t streamable) stream(ctx context.Context, r *replica, resp *hop.Response, 
 }
 
 // read hands on the messages of a stream, which is c's or, if c is nil, the session's.
-func (t streamable) read(events *wire.Events, c *Call) (*wire.Message, error) {
-	for {
+func (t streamable) read(events *wire.Events, meter *fair.Meter, c *Call) (*wire.Message, error) {
+	defer meter.Reset()
+	for ; ; meter.Reset() {
 		event, err := events.Next()
 		if err != nil {
 			return nil, err
@@ -249,14 +253,15 @@ func (s *Session) deliver(ctx context.Context, target *url.URL, c *Call) error {
 }
 
 func (t streamable) close(over bool) {
-	if !over || t.id == "" {
-		return
+	if over && t.id != "" {
+		t.up.spawn(func() { t.delete(t.up.ctx) })
 	}
-	t.up.spawn(func() {
-		ctx, cancel := context.WithTimeout(t.up.ctx, farewellTime)
-		defer cancel()
-		if resp, err := t.do(ctx, t.replica, t.caller(), hop.Request{Method: http.MethodDelete, URL: t.replica.url.Load()}); err == nil {
-			resp.Finish()
-		}
-	})
+}
+
+func (t streamable) delete(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, farewellTime)
+	defer cancel()
+	if resp, err := t.do(ctx, t.replica, t.caller(), hop.Request{Method: http.MethodDelete, URL: t.replica.url.Load()}); err == nil {
+		resp.Finish()
+	}
 }

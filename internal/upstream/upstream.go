@@ -15,6 +15,7 @@ import (
 
 	"github.com/foldmcp/fold/internal/breaker"
 	"github.com/foldmcp/fold/internal/credential"
+	"github.com/foldmcp/fold/internal/fair"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -24,11 +25,14 @@ type Options struct {
 	Headers        *credential.Headers
 	TLS            *tls.Config // nil trusts the system's roots
 	MaxResultBytes int
+	Memory         *fair.Pool // for the large messages that are being read
 	Log            *slog.Logger
 	// Dial connects to a replica; nil uses the network as it is.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Report, if set, is told of each verdict. It must not block.
 	Report func(Verdict)
+	// MakeRoom, if set, is asked to end some session when the upstream is full, and reports whether it did.
+	MakeRoom func(ctx context.Context, newcomer fair.Holder) bool
 	// Pipe, if set, replaces HTTP: it gives each session a connection of its own.
 	Pipe func(ctx context.Context) (Pipe, error)
 }
@@ -116,6 +120,10 @@ func (u *Upstream) Close(ctx context.Context) {
 	for _, r := range u.current.Load().replicas {
 		r.client.Close()
 	}
+}
+
+func (u *Upstream) meter() fair.Meter {
+	return fair.Meter{Pool: u.opts.Memory, Holder: fair.Holder{Upstream: u.ID}}
 }
 
 // spawn starts work that Close waits for, unless it is waiting already.

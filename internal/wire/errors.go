@@ -143,3 +143,6 @@ func Unavailable(reason, message string, cause error) *Error {
 func malformed(offset int) *Error {
 	return &Error{Status: http.StatusBadRequest, Code: CodeParse, Reason: "malformed_json", Message: fmt.Sprintf("the message is not valid JSON at byte %d", offset)}
 }
+
+// ReasonTooManySessions is the reason with which fold and fold-stdio refuse a session, and by which a gateway in front knows it.
+const ReasonTooManySessions = "too_many_sessions"

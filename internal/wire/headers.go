@@ -100,6 +100,43 @@ func appendParams(params []Param, schema *Node, path []string) []Param {
 	return params
 }
 
+// CheckMirroring returns what is wrong with the x-mcp-header annotations of an
+// input schema, or "". MCP has a client leave out a tool for any of these.
+func CheckMirroring(schema *Node) (fault string) {
+	seen := map[string]bool{}
+	var walk func(n *Node, depth int, reachable bool)
+	walk = func(n *Node, depth int, reachable bool) {
+		switch header := strings.ToLower(n.Text("x-mcp-header")); {
+		case depth > 4*maxParamDepth:
+			return
+		case !n.Has("x-mcp-header"):
+		case !httpguts.ValidHeaderFieldName(header):
+			fault = "is no header name"
+		case seen[header]:
+			fault = "is used twice"
+		case !reachable || depth == 0:
+			fault = "is not on a plain property"
+		case n.Is("type", "number") || n.Is("type", "object") || n.Is("type", "array"):
+			fault = "is on neither a string, an integer nor a boolean"
+		default:
+			seen[header] = true
+		}
+		for keyword, child := range n.Children() {
+			switch keyword {
+			case "const", "default", "enum", "examples": // data, not schemas
+			case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+				for _, named := range child.Children() {
+					walk(named, depth+1, reachable && keyword == "properties")
+				}
+			default:
+				walk(child, depth+1, false)
+			}
+		}
+	}
+	walk(schema, 0, true)
+	return fault
+}
+
 // value returns the argument as header text, if it is a scalar other than null.
 func (p Param) value(call *Message) (text string, number, ok bool) {
 	n := call.Params().Open("arguments")

@@ -216,6 +216,9 @@ func (m *Message) Encode() *Buffer {
 	return b
 }
 
+// Size is about the length of the encoded message.
+func (m *Message) Size() int { return m.root.size() }
+
 // Line returns the message as a line of a stdio stream.
 func (m *Message) Line() *Buffer { return m.frame("", "\n") }
 

@@ -108,7 +108,7 @@ func New(cfg *config.Config, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	g.router = router.New(router.Options{
-		Server: g.cfg.Server, Routing: g.cfg.Routing, Auth: authenticator, Store: g.store, Fleet: g.fleet,
+		Server: g.cfg.Server, Routing: g.cfg.Routing, Auth: authenticator, Store: g.store, Fleet: g.fleet, Handover: g.takeHandover(),
 		Audit: g.auditor, Metrics: g.metrics, Tracer: g.tracer, Observe: g.observeForConsole(), Lookup: opts.LookupEnv, Log: opts.Log,
 	})
 	if err := g.router.Apply(g.cfg, nil); err != nil {
@@ -180,6 +180,7 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 				ending, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 				defer cancel()
 			}
+			g.leaveHandover()
 			g.router.Close(ending)
 		}
 		if g.fleet != nil {

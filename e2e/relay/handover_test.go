@@ -1,0 +1,61 @@
+package relay
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/foldmcp/fold/e2e/internal/rig"
+)
+
+func TestSubscriptionsAndLogLevelSurviveARestartWithoutRedis(t *testing.T) {
+	eachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewFixture(t, "alpha", era)
+		g := rig.Options{StateDir: filepath.Join(t.TempDir(), "not made yet")}.Start(t, `{"upstreams":[{"id":"a","url":%q}]}`, up.URL)
+		c := rig.Connect(t, g.URL, rig.Session)
+		c.Call("logging/setLevel", `{"level":"error"}`).Result()
+		for _, n := range "123" {
+			c.Call("resources/subscribe", rig.JSON(fmt.Sprintf(`{"uri":"alpha://doc/%c"}`, n))).Result()
+		}
+		c.Call("resources/unsubscribe", `{"uri":"alpha://doc/3"}`).Result()
+		g.Restart()
+		g.Restart() // before the client is back
+		before := len(up.Events.All())
+
+		c.Listen("")
+		equal(t, "logs", len(c.Tool("log", "").Messages)-1, 1)
+		subscribed := slices.DeleteFunc(up.Events.All()[before:], func(event string) bool { return event[:3] != "sub" })
+		equal(t, "subscriptions", slices.Compact(slices.Sorted(slices.Values(subscribed))), []string{"subscribe alpha://doc/1", "subscribe alpha://doc/2"})
+	})
+}
+
+func TestARestoredSubscriptionWaitsForItsUpstream(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, nil)
+	g := rig.Options{StateDir: t.TempDir()}.Start(t, `{"upstreams":[{"id":"a","namespace":"a","url":%q}]}`, up.URL)
+	c := rig.Connect(t, g.URL, rig.Session)
+	c.Call("resources/subscribe", `{"uri":"a://b"}`).Result()
+	g.Restart()
+	up.Kill()
+	stream := c.Listen("")
+	up.Restart()
+	streamOf(t, up, up.Await("resources/subscribe", 2).Session).Notify("notifications/resources/updated", `{"uri":"a://b"}`)
+	equal(t, "updated", stream.Until("notifications/resources/updated").Text("params", "uri"), "a://b")
+}
+
+func TestAHandoverOfFormatOneIsRead(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	g := rig.Options{StateDir: dir}.Start(t, `{"upstreams":[{"id":"a","url":%q}],`+auditToStdout+`}`, rig.NewFixture(t, "alpha", rig.Stateless).URL)
+	c := rig.Connect(t, g.URL, rig.Session)
+	hash := g.Event("method", "initialize").Text("session")
+	g.Stop()
+	text := `{"` + hash + `":{"until":"2999-01-01T00:00:00Z","values":{"level":"ZXJyb3I="}}}`
+	if err := os.WriteFile(filepath.Join(dir, "sessions.v1.json"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	g.Restart()
+	equal(t, "logs at the level error", len(c.Tool("log", "").Messages)-1, 1)
+}
