@@ -28,14 +28,13 @@ type settings struct {
 	host                      string
 	port                      int
 	bearerEnv, adminBearerEnv string
-	once                      bool
 }
 
 func (s *settings) declare(f *command.Flags) {
-	f.StringVar(&s.host, "host", "0.0.0.0", "the `address` to listen on")
+	f.StringVar(&s.host, "host", "0.0.0.0", "the `address` to listen on; with --config and no --bearer-env, 127.0.0.1 unless this is set")
 	f.IntVar(&s.port, "port", 8090, "the `port` to listen on")
 	f.StringVar(&s.bearerEnv, "bearer-env", "", "the `variable` with the token that the document and /status need")
-	f.BoolVar(&s.once, "once", false, "print the document, and on stderr what was left out, then exit")
+	f.BoolVar(&s.Once, "once", false, "print the document, and on stderr what was left out, then exit")
 
 	f.StringVar(&s.Namespace, "namespace", "", "list only this Kubernetes `namespace`")
 	f.StringVar(&s.Selector, "selector", "fold.run/upstream=true", "the label `selector` for Services")
@@ -57,7 +56,7 @@ func (s *settings) declare(f *command.Flags) {
 
 	f.StringVar(&s.Config, "config", "", "a YAML `file` of sources: docker, kubernetes, filesystem, entrypoint, services")
 	f.StringVar(&s.adminBearerEnv, "admin-bearer-env", "", "serve the registry tools at /mcp, behind the token in this `variable`")
-	f.StringVar(&s.StateFile, "state-file", "", "keep approvals in this `file`")
+	f.StringVar(&s.StateFile, "state-file", "", "keep approvals in this `file`, and providers beside it (default in the user's state directory)")
 }
 
 func run(ctx context.Context, args []string) error {
@@ -75,6 +74,10 @@ func run(ctx context.Context, args []string) error {
 	case !flags.Changed("interval"):
 		s.Interval = 0
 	}
+	// A provider's URL can hold a secret, and that of a subprocess is one.
+	if s.Config != "" && s.bearerEnv == "" && !flags.Changed("host") {
+		s.host = "127.0.0.1"
+	}
 	for _, list := range [][]string{s.Strategies, s.SecretRefs, s.CredentialHosts, s.URLHosts, s.ReservedIDs} {
 		for i := range list {
 			list[i] = strings.TrimSpace(list[i])
@@ -85,18 +88,16 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	switch {
-	case s.once:
+	case s.Once:
 		opts.Log = nil // the report says it all
 	case opts.Security.RequireApproval && s.adminBearerEnv == "":
 		flags.Log.Warn("auto_register is off, and without --admin-bearer-env nothing new can be approved")
-	case opts.Security.RequireApproval && s.StateFile == "":
-		flags.Log.Warn("auto_register is off, and without --state-file a restart forgets every approval")
 	}
 	r, err := registry.New(opts)
 	if err != nil {
 		return err
 	}
-	if s.once {
+	if s.Once {
 		defer start(ctx, r)()
 		return report(ctx, r)
 	}

@@ -222,7 +222,7 @@ func TestDigestCoversTheWholeCommand(t *testing.T) {
 }
 
 func TestUnreadableStateFileIsKept(t *testing.T) {
-	for content, want := range map[string]string{`{"version":2,"approvals":[]}`: "format version 2", `{"vers`: "--state-file"} {
+	for content, want := range map[string]string{`{"version":2,"other":[]}`: "format version 2", `{"vers`: "--state-file", `{"version":1,"Items":[]}`: "Items"} {
 		path := filepath.Join(t.TempDir(), "state")
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -2,24 +2,16 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foldmcp/fold/internal/source"
 )
 
 const (
-	stateVersion = 1
 	maxApprovals = 10_000
 	shortDigest  = 12
 )
@@ -41,34 +33,21 @@ type approval struct {
 
 func (a approval) key() string { return a.Source + " " + a.Origin }
 
-type stateFile struct {
-	Version   int        `json:"version"`
-	Approvals []approval `json:"approvals"`
-}
-
-// loadApprovals makes a file that is not there, so that an unwritable one shows at start-up.
+// loadApprovals keeps them in memory alone if path is empty.
 func loadApprovals(path string) (*approvals, error) {
 	a := &approvals{path: path, byKey: map[string]approval{}}
-	if path == "" {
-		return a, nil
+	return a, a.addStored(a.byKey)
+}
+
+func (a *approvals) addStored(to map[string]approval) error {
+	if a.path == "" {
+		return nil
 	}
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
-		return a, a.save(nil)
-	} else if err != nil {
-		return nil, err
+	stored, _, err := readState[approval](a.path)
+	for _, one := range stored {
+		to[one.key()] = one
 	}
-	var state stateFile
-	if err := json.Unmarshal(data, &state); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if state.Version != stateVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this build reads %d", path, state.Version, stateVersion)
-	}
-	for _, one := range state.Approvals {
-		a.byKey[one.key()] = one
-	}
-	return a, nil
+	return err
 }
 
 func (a *approvals) has(m *member) bool { return a.byKey[m.label()].Digest == m.digest }
@@ -76,6 +55,9 @@ func (a *approvals) has(m *member) bool { return a.byKey[m.label()].Digest == m.
 // add takes effect only once it is on disk. It replaces the approval of earlier content.
 func (a *approvals) add(members []*member) error {
 	next := maps.Clone(a.byKey)
+	if err := a.addStored(next); err != nil { // another process with this configuration may have added some
+		return fmt.Errorf("not approved, as --state-file cannot be read: %w", err)
+	}
 	for _, m := range members {
 		next[m.label()] = approval{m.feed.Name, m.Origin, m.Entry.ID, m.digest, time.Now().UTC()}
 	}
@@ -95,23 +77,11 @@ func (a *approvals) save(all map[string]approval) error {
 		return nil
 	}
 	sorted := slices.SortedFunc(maps.Values(all), func(a, b approval) int { return strings.Compare(a.key(), b.key()) })
-	data, err := json.Marshal(stateFile{stateVersion, sorted}, jsontext.WithIndent("  "))
+	data, err := encodeState(sorted)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(a.path), 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(filepath.Dir(a.path), ".approvals-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), a.path)
+	return writeState(a.path, data)
 }
 
 // approve releases the quarantined providers that an origin or an id names, and returns their new states.

@@ -1,19 +1,10 @@
 package registry
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/foldmcp/fold/internal/credential"
-	"github.com/foldmcp/fold/internal/hop"
-	"github.com/foldmcp/fold/internal/secret"
-	"github.com/foldmcp/fold/internal/upstream"
-	"github.com/foldmcp/fold/internal/wire"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -37,6 +28,15 @@ type gateKey struct {
 	origin, digest string
 }
 
+func (m *member) gateKey() gateKey { return gateKey{m.feed, m.Origin, m.digest} }
+
+// A turn is a registration under the rate limit. It is remembered for a second
+// minute, in which its owner waits behind those who have had fewer.
+type turn struct {
+	owner owner
+	time  time.Time
+}
+
 // A pass takes the winners of one reconcile through their gates.
 type pass struct {
 	*Registry
@@ -46,10 +46,36 @@ type pass struct {
 	checking map[*feed]bool    // a check that the feed's round waits for is running
 }
 
+// admit returns the listings of the claims that get through.
+func (p *pass) admit(ctx context.Context, claims []*claim) []*listing {
+	defer p.finish()
+	last := p.view.Load().entries
+	p.turns = slices.DeleteFunc(p.turns, func(t turn) bool { return p.now.Sub(t.time) >= 2*time.Minute })
+	spent := map[owner]int{}
+	for _, t := range p.turns {
+		spent[t.owner]++
+	}
+	inFairOrder(claims, spent, func(c *claim) demand {
+		m := c.members[0]
+		_, known := last[m.Entry.ID]
+		return demand{m, bit(!known && p.Registry.gates[m.gateKey()] == nil), known}
+	})
+	var listings []*listing
+	for _, c := range claims {
+		before, known := last[c.entry().ID]
+		if entry, ok := p.entry(ctx, c, known); ok {
+			listings = append(listings, &listing{entry: entry, claim: c, known: known})
+		} else if known && before.Namespace == entry.Namespace && slices.ContainsFunc(c.members, func(m *member) bool { return m.state == Checking }) {
+			// An upstream does not blink out while its replacement is checked.
+			listings = append(listings, &listing{entry: before, claim: c, known: true})
+		}
+	}
+	return listings
+}
+
 // entry returns a claim's upstream, with the members that may serve.
-func (p *pass) entry(ctx context.Context, c *claim) (config.Upstream, bool) {
+func (p *pass) entry(ctx context.Context, c *claim, known bool) (config.Upstream, bool) {
 	entry := *c.entry()
-	before, known := p.view.Load().entries[entry.ID]
 	var urls []string
 	for _, m := range c.members {
 		if !m.feed.Guarded {
@@ -61,8 +87,8 @@ func (p *pass) entry(ctx context.Context, c *claim) (config.Upstream, bool) {
 		}
 	}
 	switch {
-	case urls == nil: // an upstream does not blink out while its replacement is checked
-		return before, known && before.Namespace == entry.Namespace && slices.ContainsFunc(c.members, func(m *member) bool { return m.state == Checking })
+	case urls == nil:
+		return entry, false
 	case len(c.members) > 1:
 		slices.Sort(urls)
 		entry.URL, entry.URLs = "", slices.Compact(urls)
@@ -75,14 +101,15 @@ func (p *pass) entry(ctx context.Context, c *claim) (config.Upstream, bool) {
 // gate returns nil for a provider that cannot start yet. Joining or replacing
 // a known upstream is no new registration.
 func (p *pass) gate(m *member, known bool) *gate {
-	key := gateKey{m.feed, m.Origin, m.digest}
+	key := m.gateKey()
 	g := p.Registry.gates[key]
 	if g == nil {
-		if exempt := known || m.founding || m.registered || p.approvals.has(m); !exempt && !p.takeTurn() {
+		if exempt := known || m.founding || m.registered || p.approvals.has(m); !exempt && !p.takeTurn(m) {
 			m.set(Delayed, "more than max_registration_rate (%d) providers are new in this minute", p.opts.Security.MaxPerMinute)
 			return nil
 		}
-		g = &gate{url: m.Entry.URL, close: func() {}, pause: firstRetry}
+		g = &gate{url: m.Entry.URL, close: func() {}, pause: firstRetry, passed: m.recalled}
+		m.recalled = false
 		if m.Command != nil {
 			if err := p.children.start(g, m, p.opts.Log.With("provider", m.Name)); err != nil {
 				m.set(Skipped, "%v", err)
@@ -94,16 +121,15 @@ func (p *pass) gate(m *member, known bool) *gate {
 	return g
 }
 
-func (p *pass) takeTurn() bool {
-	p.admitted = slices.DeleteFunc(p.admitted, func(t time.Time) bool { return p.now.Sub(t) >= time.Minute })
-	if len(p.admitted) < p.opts.Security.MaxPerMinute {
-		p.admitted = append(p.admitted, p.now)
-		return true
+func (p *pass) takeTurn(m *member) bool {
+	if i := len(p.turns) - p.opts.Security.MaxPerMinute; i >= 0 {
+		if wait := time.Minute - p.now.Sub(p.turns[i].time); wait > 0 {
+			p.wake = min(p.wake, wait)
+			return false
+		}
 	}
-	if len(p.admitted) > 0 {
-		p.wake = min(p.wake, time.Minute-p.now.Sub(p.admitted[0]))
-	}
-	return false
+	p.turns = append(p.turns, turn{m.owner(), p.now})
+	return true
 }
 
 // passes starts a health check if one is due. Once a provider is in, its health is the gateway's concern.
@@ -115,7 +141,7 @@ func (p *pass) passes(ctx context.Context, m *member, g *gate) bool {
 	if !g.checking && (behind || !p.now.Before(g.due)) {
 		p.check(ctx, m, g)
 	}
-	if behind {
+	if behind && (m.founding || m.feed.ready) { // a stream of newcomers must not put off the first document
 		p.checking[m.feed] = true
 	}
 	if !g.checking {
@@ -132,29 +158,6 @@ func (p *pass) passes(ctx context.Context, m *member, g *gate) bool {
 	return false
 }
 
-// check repeats sooner at first, as a provider is often listed just before it listens.
-func (r *Registry) check(ctx context.Context, m *member, g *gate) {
-	g.checking = true
-	entry, round, limit := m.Entry, m.feed.round, r.opts.Security.HealthTimeout
-	entry.URL = g.url
-	r.tasks.Go(func() {
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		err := r.probe(ctx, entry)
-		if err != nil && ctx.Err() != nil {
-			err = fmt.Errorf("no answer within health_check_timeout_s (%v)", limit)
-		} else if err != nil && g.trouble != nil {
-			err = cmp.Or(g.trouble(), err)
-		}
-		defer r.dirty.send()
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		g.checking, g.passed, g.failure, g.round = false, err == nil, err, round
-		g.pause = min(g.pause, r.opts.Interval)
-		g.due, g.pause = time.Now().Add(g.pause), 2*g.pause
-	})
-}
-
 // finish closes the gates that no winner uses, and notes which feeds are up to date.
 func (p *pass) finish() {
 	for key, g := range p.Registry.gates {
@@ -166,30 +169,7 @@ func (p *pass) finish() {
 	for _, f := range p.feeds {
 		if !p.checking[f] {
 			f.settled, f.ready = f.round, !f.listed.IsZero()
+			f.whole = f.whole || f.ready && len(f.unheard) == 0
 		}
 	}
-}
-
-// handshake sends no credential, as those are the gateway's. So a server that
-// is meant to get one passes by asking for it.
-func handshake(ctx context.Context, entry config.Upstream) error {
-	credentialed := entry.WithDefaults().Auth.Strategy != config.StrategyNone || entry.PerCaller()
-	entry.Auth, entry.HealthCheck = config.UpstreamAuth{}, nil
-	tls, err := secret.ClientTLS(entry.TLS) // an admitted entry names no file
-	if err != nil {
-		return err
-	}
-	u := upstream.New(entry.WithDefaults(), upstream.Options{
-		Headers: credential.NewHeaders(entry.Headers), TLS: tls,
-		Dial: hop.GuardedDial, MaxResultBytes: 1 << 20, Log: slog.New(slog.DiscardHandler),
-	})
-	defer u.Close(ctx)
-	session, err := u.Open(ctx, upstream.Hello{})
-	if err == nil {
-		session.Close()
-	}
-	if e, ok := errors.AsType[*wire.Error](err); ok && credentialed && e.Reason == upstream.ReasonUnauthorized {
-		return nil
-	}
-	return err
 }

@@ -96,7 +96,7 @@ func (r *Registry) serveStatus(w http.ResponseWriter, _ *http.Request) {
 func (v *view) etag() string { return fmt.Sprintf(`"%s-%x"`, v.hash, v.missing) }
 
 // lacksMoreThan reports whether the holder of etag has providers from a source
-// that has been down since this process started. They would lose them.
+// that this process has neither listed nor recalled. They would lose them.
 func (v *view) lacksMoreThan(etag string) bool {
 	_, mask, _ := strings.Cut(strings.Trim(etag, `"`), "-")
 	missing, err := strconv.ParseUint(mask, 16, 64)

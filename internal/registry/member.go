@@ -21,6 +21,7 @@ type member struct {
 
 	founding   bool // it was in the first list, so it may have been published before a restart
 	registered bool // it has been in the document
+	recalled   bool // it was in before a restart, so its first gate needs no check
 	stale      bool // its source no longer lists it
 	missing    time.Duration
 	broken     error // what is wrong with the definition that would replace it

@@ -30,7 +30,8 @@ type Options struct {
 	// on every scan, and after a failure its last answer holds. Nil reserves none.
 	Reserved  func() ([]string, error)
 	Security  Security
-	StateFile string // keeps approvals; empty keeps them in memory
+	StateFile string // keeps approvals, and has published providers kept beside it; empty keeps neither
+	Once      bool   // nothing is written, and no provider is recalled
 	Log       *slog.Logger
 }
 
@@ -38,6 +39,7 @@ type Options struct {
 type Feed struct {
 	Name, Type    string
 	Source        source.Source
+	Settings      string        // stands for what it lists: providers are recalled only if it is the same. Empty needs no memory.
 	Priority      int           // the lower wins a conflict
 	Authoritative bool          // vanished providers are removed, after TTL
 	TTL           time.Duration // of successful scans
@@ -64,7 +66,8 @@ type Registry struct {
 	probe    func(context.Context, config.Upstream) error
 	metrics  *metrics
 	children children
-	dirty    signal
+	dirty    signal // the document may be out of date
+	unsaved  signal // the file of providers may be
 	view     atomic.Pointer[view]
 	tasks    sync.WaitGroup
 	stopped  chan struct{}
@@ -76,7 +79,7 @@ type Registry struct {
 	reservedFailing bool
 	approvals       *approvals
 	gates           map[gateKey]*gate
-	admitted        []time.Time // the newcomers of the last minute
+	turns           []turn
 }
 
 // New reads the state file and the reserved names. It scans nothing yet.
@@ -85,13 +88,12 @@ func New(opts Options) (*Registry, error) {
 		return nil, fmt.Errorf("discovery.sources: at most %d", maxFeeds)
 	}
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	r := &Registry{opts: opts, probe: handshake, metrics: newMetrics(), dirty: newSignal(), stopped: make(chan struct{}), round: 1}
+	r := &Registry{opts: opts, probe: handshake, metrics: newMetrics(), dirty: newSignal(), unsaved: newSignal(), stopped: make(chan struct{}), round: 1}
 	for _, f := range opts.Feeds {
 		r.feeds = append(r.feeds, &feed{Feed: f, early: newSignal(), members: map[string]*member{}})
 		r.metrics.declare(f.Name)
 	}
-	var err error
-	if r.approvals, err = loadApprovals(opts.StateFile); err != nil {
+	if err := r.loadState(); err != nil {
 		return nil, fmt.Errorf("--state-file: %w", err)
 	}
 	if err := r.readReserved(); err != nil {
@@ -101,8 +103,24 @@ func New(opts Options) (*Registry, error) {
 	return r, nil
 }
 
+func (r *Registry) loadState() (err error) {
+	if r.approvals, err = loadApprovals(r.opts.StateFile); err != nil || r.opts.Once {
+		return err
+	}
+	if len(r.approvals.byKey) == 0 {
+		err = r.approvals.save(nil) // so that a file that cannot be written shows at start-up
+	}
+	if err == nil && r.remembers() {
+		err = r.recall()
+	}
+	return err
+}
+
 // Run keeps the document current until ctx ends, and then stops every subprocess.
 func (r *Registry) Run(ctx context.Context) {
+	if r.remembers() {
+		r.tasks.Go(func() { r.remember(ctx) })
+	}
 	for _, f := range r.feeds {
 		r.tasks.Go(func() { r.follow(ctx, f) })
 		if w, ok := f.Source.(source.Watcher); ok && f.Watch {

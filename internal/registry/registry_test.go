@@ -226,14 +226,3 @@ func TestListOrderNeverChangesTheDocument(t *testing.T) {
 		}
 	})
 }
-
-func TestFullDocumentLosesItsLargestEntries(t *testing.T) {
-	var listings []listing
-	for _, p := range []source.Provider{at("a", strings.Repeat("h", 200)), at("b", "h2"), at("c", "h3")} {
-		listings = append(listings, listing{p.Entry, &claim{members: []*member{{Provider: p}}}})
-	}
-	document, entries := encode(listings, 300)
-	if _, kept := entries["a"]; kept || len(entries) != 2 || len(document) > 300 || listings[0].claim.members[0].state != Skipped {
-		t.Fatalf("got %s", document)
-	}
-}

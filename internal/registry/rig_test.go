@@ -27,6 +27,14 @@ type fake struct {
 	err       error
 }
 
+// hung is a source that heeds no context.
+type hung chan struct{}
+
+func (h hung) List(context.Context) ([]source.Provider, error) {
+	<-h
+	return nil, nil
+}
+
 func (f *fake) List(context.Context) ([]source.Provider, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

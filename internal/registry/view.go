@@ -1,17 +1,10 @@
 package registry
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
-	"github.com/foldmcp/fold/internal/discovery"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -64,23 +57,17 @@ type view struct {
 	document []byte
 	hash     string
 	entries  map[string]config.Upstream
-	missing  uint64 // a bit for each feed that has not yet been listed
+	missing  uint64 // a bit for each feed that is not whole
 	round    int    // that every feed has finished
 	approved int    // how many approvals it takes into account
 	status   Status
 	next     chan struct{} // closed when there is a newer view
 }
 
-// A listing is an entry of the document, with the providers behind it.
-type listing struct {
-	entry config.Upstream
-	claim *claim
-}
-
-func (r *Registry) publish(all []*member, listings []listing) {
+func (r *Registry) publish(all []*member, listings []*listing) {
 	old := r.view.Load()
 	v := &view{round: r.round, approved: r.approvals.changes, next: make(chan struct{})}
-	v.document, v.entries = encode(listings, discovery.MaxDocumentBytes)
+	v.document, v.entries = encode(listings, maxDocument)
 	hash := sha256.Sum256(v.document)
 	v.hash = hex.EncodeToString(hash[:16])
 
@@ -100,7 +87,7 @@ func (r *Registry) publish(all []*member, listings []listing) {
 	v.status.Sources = make([]SourceStatus, len(r.feeds))
 	for i, f := range r.feeds {
 		v.round, anyReady = min(v.round, f.settled), anyReady || f.ready
-		v.missing |= uint64(rank(!f.ready)) << i
+		v.missing |= uint64(bit(!f.whole)) << i
 		v.status.Sources[i] = f.status(counts[f])
 		r.metrics.providers.WithLabelValues(f.Name).Set(float64(counts[f]))
 	}
@@ -109,37 +96,7 @@ func (r *Registry) publish(all []*member, listings []listing) {
 	r.logChanges(old, v)
 	r.view.Store(v)
 	close(old.next)
-}
-
-// encode leaves out the largest entries of a document that a gateway would refuse whole.
-func encode(listings []listing, limit int) ([]byte, map[string]config.Upstream) {
-	const head, separator, tail = "{\"upstreams\":[\n", ",\n", "\n]}\n"
-	type line struct {
-		listing
-		text []byte
-	}
-	lines := make([]line, len(listings))
-	for i, l := range listings {
-		text, _ := json.Marshal(&l.entry, json.Deterministic(true)) // examine has encoded it
-		lines[i] = line{l, text}
-	}
-	byID := func(a, b line) int { return strings.Compare(a.entry.ID, b.entry.ID) }
-	slices.SortFunc(lines, func(a, b line) int { return cmp.Or(len(a.text)-len(b.text), byID(a, b)) })
-	room := limit - len(head+tail)
-	lines = slices.DeleteFunc(lines, func(l line) bool {
-		if room -= len(l.text) + len(separator); room < 0 {
-			for _, m := range l.claim.members {
-				m.set(Skipped, "the document is full (%d MiB), and this is among its largest entries", limit>>20)
-			}
-		}
-		return room < 0
-	})
-	slices.SortFunc(lines, byID)
-	texts, entries := make([][]byte, len(lines)), make(map[string]config.Upstream, len(lines))
-	for i, l := range lines {
-		texts[i], entries[l.entry.ID] = l.text, l.entry
-	}
-	return slices.Concat([]byte(head), bytes.Join(texts, []byte(separator)), []byte(tail)), entries
+	r.unsaved.send()
 }
 
 func (m *member) status() ProviderStatus {

@@ -9,37 +9,14 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/foldmcp/fold/internal/registry"
-	"github.com/foldmcp/fold/internal/source/kube"
 	"github.com/foldmcp/fold/internal/source/yamlfile"
-	"github.com/foldmcp/fold/pkg/config"
+	"github.com/foldmcp/fold/internal/state"
 )
-
-// Flags are the settings of the command line.
-type Flags struct {
-	Config        string
-	Interval      time.Duration // zero is the file's, or the default
-	Watch         bool
-	Kube          kube.Access
-	Namespace     string
-	Selector      string
-	ClusterDomain string
-	Unprefixed    bool
-	URLHosts      []string
-
-	Strategies        []string
-	SecretRefs        []string
-	CredentialHosts   []string
-	MinHealthInterval int
-	ReservedIDs       []string
-	GatewayConfig     string
-	StateFile         string
-}
 
 type file struct {
 	Discovery *section `yaml:"discovery"`
@@ -79,7 +56,7 @@ const minInterval = 10 * time.Millisecond
 
 // Options returns the registry's options. It contacts no source.
 func Options(flags Flags, log *slog.Logger) (registry.Options, error) {
-	opts := registry.Options{StateFile: flags.StateFile, Reserved: flags.reserved, Log: log}
+	opts := registry.Options{StateFile: flags.StateFile, Once: flags.Once, Reserved: flags.reserved, Log: log}
 	var err error
 	if opts.Admission, err = flags.admission(); err != nil {
 		return opts, err
@@ -102,6 +79,12 @@ func Options(flags Flags, log *slog.Logger) (registry.Options, error) {
 	if !or(s.Enabled, true) {
 		log.Warn("discovery.enabled is false, so the document is empty")
 		return opts, nil
+	}
+
+	if flags.Config != "" && flags.StateFile == "" {
+		if opts.StateFile, err = defaultStateFile(flags); err != nil && !flags.Once {
+			log.Warn("set --state-file, or a restart forgets approvals and stale providers", "err", err)
+		}
 	}
 
 	b := builder{flags: flags, interval: opts.Interval, log: log}
@@ -127,6 +110,24 @@ func Options(flags Flags, log *slog.Logger) (registry.Options, error) {
 		opts.Feeds = append(opts.Feeds, feed)
 	}
 	return opts, nil
+}
+
+// defaultStateFile is in a directory of the configuration's own, as a gateway's state is.
+func defaultStateFile(flags Flags) (string, error) {
+	path, err := filepath.Abs(flags.Config)
+	if err != nil {
+		return "", err
+	}
+	dir, err := state.DefaultDir(path)
+	if err != nil {
+		return "", errors.Unwrap(err) // it names the gateway's flag
+	}
+	if !flags.Once {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dir, "discovery.json"), nil
 }
 
 func read(path string) (*section, error) {
@@ -174,64 +175,4 @@ func (s *section) security() registry.Security {
 		AllowedNamespaces:  c.AllowedNamespaces,
 		DeniedNamespaces:   denied,
 	}
-}
-
-var flagNames = strings.NewReplacer(
-	"discovery.", "",
-	"allowedAuthStrategies", "--allow-auth-strategies",
-	"allowedSecretRefs", "--allow-secret-refs",
-	"allowedCredentialHosts", "--allow-credential-hosts",
-	"minHealthCheckIntervalMs", "--min-health-interval-ms",
-)
-
-// admission has the flags checked as the gateway's own settings are. Its lists are never nil, so they deny by default.
-func (f Flags) admission() (config.Admission, error) {
-	d := config.Discovery{
-		URL:                      "http://127.0.0.1/",
-		AllowedAuthStrategies:    []config.Strategy{},
-		AllowedSecretRefs:        append([]string{}, f.SecretRefs...),
-		AllowedCredentialHosts:   append([]string{}, f.CredentialHosts...),
-		MinHealthCheckIntervalMs: config.Millis(f.MinHealthInterval),
-	}
-	for _, s := range f.Strategies {
-		d.AllowedAuthStrategies = append(d.AllowedAuthStrategies, config.Strategy(s))
-	}
-	gateway := config.Config{Discovery: &d}
-	if err := gateway.Validate(); err != nil {
-		return config.Admission{}, errors.New(flagNames.Replace(err.Error()))
-	}
-	admission := gateway.Admission()
-	d.AllowedCredentialHosts = append([]string{}, f.URLHosts...)
-	if err := gateway.Validate(); err != nil {
-		return config.Admission{}, errors.New(strings.ReplaceAll(err.Error(), "discovery.allowedCredentialHosts", "--allow-url-hosts"))
-	}
-	return admission, nil
-}
-
-func (f Flags) reserved() ([]string, error) {
-	gateway, err := f.gateway()
-	if err != nil {
-		return nil, err
-	}
-	names := slices.Concat(f.ReservedIDs, gateway.Namespaces())
-	for _, u := range gateway.Upstreams {
-		names = append(names, u.ID)
-	}
-	return names, nil
-}
-
-// gateway is empty without --gateway-config.
-func (f Flags) gateway() (*config.Config, error) {
-	if f.GatewayConfig == "" {
-		return new(config.Config), nil
-	}
-	data, err := os.ReadFile(f.GatewayConfig)
-	if err != nil {
-		return nil, fmt.Errorf("--gateway-config: %w", err)
-	}
-	gateway, err := config.Parse(data)
-	if err != nil {
-		return nil, inFile(f.GatewayConfig, err)
-	}
-	return gateway, nil
 }

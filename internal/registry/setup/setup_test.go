@@ -16,6 +16,7 @@ import (
 func load(t *testing.T, text string, flags Flags) (registry.Options, error) {
 	t.Chdir(t.TempDir())
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	if flags.Selector, flags.ClusterDomain = "a=b", "cluster.local"; text != "" {
 		flags.Config = "d.yaml"
 		if err := os.WriteFile(flags.Config, []byte(text), 0o600); err != nil {

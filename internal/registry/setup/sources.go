@@ -2,6 +2,8 @@ package setup
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +12,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/foldmcp/fold/internal/registry"
 	"github.com/foldmcp/fold/internal/source"
@@ -85,9 +90,25 @@ func (b builder) feed(c sourceConfig) (registry.Feed, error) {
 	if feed.TTL = seconds(c.TTL, 0); feed.Guarded && c.TTL == nil {
 		feed.TTL = 3 * b.interval
 	}
+	if b.flags.Config != "" {
+		feed.Settings = b.settings(c)
+	}
 	var err error
 	feed.Source, err = k.build(b, c)
 	return feed, err
+}
+
+// settings is a digest of all that decides what a source lists.
+func (b builder) settings(c sourceConfig) string {
+	c.Mode, c.TTL, c.Watch, c.Timeout = "", nil, nil, nil
+	c.Path, c.Socket = b.resolve(c.Path), b.resolve(c.Socket)
+	all := []any{c}
+	if f := b.flags; c.Type == "services" || c.Type == "kubernetes" {
+		all = append(all, f.Kube.API, f.Namespace, f.Selector, f.ClusterDomain, f.Unprefixed, f.URLHosts)
+	}
+	text, _ := json.Marshal(all, json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true)) // strings and booleans alone
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
 }
 
 func (b builder) scope(c sourceConfig) (kube.Scope, error) {
