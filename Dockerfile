@@ -17,6 +17,9 @@ RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /out/bin/ \
 
 FROM scratch AS base
 COPY --from=build /out/ca-certificates.crt /etc/ssl/certs/
+# A new volume takes its owner from this directory.
+COPY --from=build --chown=65532:65532 /out/empty /var/lib/fold
+ENV XDG_STATE_HOME=/var/lib/fold
 USER 65532:65532
 
 FROM $STDIO_BASE AS fold-stdio
@@ -34,9 +37,7 @@ ENTRYPOINT ["fold-discovery"]
 
 FROM base AS fold
 COPY --from=build /out/bin/fold /usr/local/bin/
-# A new volume takes its owner from this directory.
-COPY --from=build --chown=65532:65532 /out/empty /var/lib/fold
-ENV FOLD_CONFIG=/etc/fold/fold.config.json XDG_STATE_HOME=/var/lib/fold
+ENV FOLD_CONFIG=/etc/fold/fold.config.json
 EXPOSE 8080
 ENTRYPOINT ["fold"]
 CMD ["--host=0.0.0.0", "--state-dir=/var/lib/fold"]

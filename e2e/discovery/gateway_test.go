@@ -15,9 +15,11 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/foldmcp/fold/e2e/internal/proc"
 )
 
-// A board is a discovery source that holds each poll until a test posts a document.
+// A board is a discovery source that holds each poll until a test posts a document, so syncs can be counted.
 type board struct {
 	url  string
 	next chan string
@@ -33,8 +35,6 @@ func newBoard(t testing.TB, first string) *board {
 		case document := <-b.next:
 			w.Header().Set("Etag", strconv.Quote(fmt.Sprint(version.Add(1))))
 			io.WriteString(w, document)
-		case <-time.After(20 * time.Second):
-			w.WriteHeader(http.StatusNotModified)
 		case <-r.Context().Done():
 		}
 	})))
@@ -54,12 +54,12 @@ func syncs(outcome string, n int) string {
 func TestLastGoodSetServesThroughBadDocuments(t *testing.T) {
 	static, found := local(listen(t, streamable("static"))), local(listen(t, streamable("found")))
 	b := newBoard(t, document(entry("found", found)))
-	g := gateway(t, fmt.Sprintf(`{"upstreams": [%s], "discovery": {"url": %q}}`, entry("static", static), b.url))
+	g := proc.Fold(t, fmt.Sprintf(`{"upstreams": [%s], "discovery": {"url": %q}}`, entry("static", static), b.url))
 	c := connect(t, g)
 	session := c.reaches(t, "found", "found")
 	for i, bad := range []string{`{}`, `null`, document(entry("new", found), entry("static", found+"/other"))} {
 		b.next <- bad
-		g.shows(t, "/metrics", syncs("rejected", i+1))
+		shows(t, g, "/metrics", syncs("rejected", i+1))
 		if now := c.reaches(t, "found", "found"); now != session {
 			t.Errorf("after %s the session is %s, not %s", bad, now, session)
 		}
@@ -80,12 +80,12 @@ func TestReloadAndDiscoveryKeepEachOthersUpstreams(t *testing.T) {
 	}
 	mount("..1", entry("taken", old))
 	must(t, os.Symlink("..data/fold.json", dir+"/fold.json"))
-	g := serve(t, "fold", nil, "--config", dir+"/fold.json", "--watch")
+	g := proc.Serve(t, "fold", nil, "--config", dir+"/fold.json", "--watch")
 	c := connect(t, g)
 	session := c.reaches(t, "found", "found")
 
 	b.next <- document(entry("found", found), entry("taken", found+"/other"))
-	g.shows(t, "/metrics", syncs("rejected", 1))
+	shows(t, g, "/metrics", syncs("rejected", 1))
 	c.reaches(t, "taken", "old")
 	mount("..2", entry("fresh", fresh))
 	c.reaches(t, "taken", "found")
@@ -132,11 +132,11 @@ func TestUpstreamThatIsPublishedBeforeItRunsIsAnnounced(t *testing.T) {
 func TestRefusedHostShowsInTheStatus(t *testing.T) {
 	for _, status := range []int{http.StatusMisdirectedRequest, http.StatusForbidden} {
 		url := local(listen(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "invalid Host header", status) })))
-		g := gateway(t, fmt.Sprintf(`{"discovery": {"url": %q}}`, newBoard(t, document(entry("picky", url))).url))
+		g := proc.Fold(t, fmt.Sprintf(`{"discovery": {"url": %q}}`, newBoard(t, document(entry("picky", url))).url))
 		if _, err := connect(t, g).call("picky__hello", nil); err == nil {
 			t.Fatal("the call went through")
 		}
-		g.shows(t, "/health", fmt.Sprint("HTTP ", status))
+		shows(t, g, "/health", fmt.Sprint("HTTP ", status))
 	}
 }
 
@@ -179,15 +179,17 @@ func TestSecretGoesOnlyToAListedHost(t *testing.T) {
 		`"url":"TRUSTED","auth":{"strategy":"static","secretRef":"OTHER"}`,
 		`"url":"TRUSTED","auth":{"strategy":"static","secretRef":"key"}`,
 	}
-	secrets := []string{"KEY=hunter2", "key=hunter2", "OTHER=hunter2"}
+	for _, name := range []string{"KEY", "key", "OTHER"} {
+		t.Setenv(name, "hunter2")
+	}
 
 	t.Run("gateway", func(t *testing.T) {
 		b := newBoard(t, document(`{"id":"a","namespace":"a",`+honest+`}`))
-		g := gateway(t, fmt.Sprintf(`{"discovery": {"url": %q, "allowedSecretRefs": ["KEY"], "allowedCredentialHosts": ["localhost", "*.tools.localhost"]}}`, b.url), secrets...)
+		g := proc.Fold(t, fmt.Sprintf(`{"discovery": {"url": %q, "allowedSecretRefs": ["KEY"], "allowedCredentialHosts": ["localhost", "*.tools.localhost"]}}`, b.url))
 		c := connect(t, g)
 		for i, attempt := range attempts {
 			b.next <- document(`{"id":"a","namespace":"a",` + expand(attempt) + `}`)
-			g.shows(t, "/metrics", syncs("rejected", i+1))
+			shows(t, g, "/metrics", syncs("rejected", i+1))
 			c.reaches(t, "a", "trusted")
 		}
 	})
@@ -199,16 +201,16 @@ func TestSecretGoesOnlyToAListedHost(t *testing.T) {
 		api := local(listen(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			io.WriteString(w, `{"items":[`+strings.Join(items, ",")+`]}`)
 		})))
-		if out, err := exec.Command(program("fold-discovery"), "--once", "--kube-api", api, "--allow-url-hosts", "*").Output(); err != nil || strings.Contains(string(out), `"id"`) {
+		if out, err := exec.Command(proc.Binary(t, "fold-discovery"), "--once", "--kube-api", api, "--allow-url-hosts", "*").Output(); err != nil || strings.Contains(string(out), `"id"`) {
 			t.Errorf("by default: %s %v", out, err)
 		}
 		p := producer(t, "--kube-api", api, "--allow-url-hosts", "*", "--allow-auth-strategies", "static,client-credentials",
 			"--allow-secret-refs", "KEY", "--allow-credential-hosts", "localhost,*.tools.localhost")
-		p.shows(t, "/", "team-s0")
-		if got := p.get("/"); strings.Count(got, `"id"`) != 1 || strings.Count(p.get("/status"), `"skipped"`) != len(attempts) {
+		shows(t, p, "/", "team-s0")
+		if got := page(p, "/"); strings.Count(got, `"id"`) != 1 || strings.Count(page(p, "/status"), `"skipped"`) != len(attempts) {
 			t.Fatalf("published:\n%s", got)
 		}
-		connect(t, gateway(t, fmt.Sprintf(`{"discovery": {"url": %q, "allowedCredentialHosts": ["*"]}}`, p.url), secrets...)).reaches(t, "team-s0", "trusted")
+		connect(t, proc.Fold(t, fmt.Sprintf(`{"discovery": {"url": %q, "allowedCredentialHosts": ["*"]}}`, p.Base))).reaches(t, "team-s0", "trusted")
 	})
 	if stolen.Load() > 0 || delivered.Load() == 0 {
 		t.Errorf("the thief got %d requests, and the listed host got the secret %d times", stolen.Load(), delivered.Load())
@@ -218,7 +220,7 @@ func TestSecretGoesOnlyToAListedHost(t *testing.T) {
 // A crowd is a gateway with many discovered upstreams, of which the last can be changed.
 type crowd struct {
 	*client
-	gateway *running
+	gateway *proc.Process
 	board   *board
 	url     string
 	entries []string
@@ -239,7 +241,7 @@ func newCrowd(t testing.TB, n int) *crowd {
 	}
 	c.entries[n-1] = entry("last", c.url+"/moved")
 	c.board = newBoard(t, document(c.entries...))
-	c.gateway = gateway(t, fmt.Sprintf(`{"discovery": {"url": %q}}`, c.board.url))
+	c.gateway = proc.Fold(t, fmt.Sprintf(`{"discovery": {"url": %q}}`, c.board.url))
 	c.client = connect(t, c.gateway)
 	return c
 }
@@ -251,8 +253,8 @@ func (c *crowd) change(t testing.TB) time.Duration {
 	next := document(c.entries...)
 	start := time.Now()
 	c.board.next <- next
-	eventually(t, func() error {
-		if strings.Count(c.gateway.log(), "discovery applied") <= c.changes {
+	proc.Eventually(t, func() error {
+		if strings.Count(c.gateway.Stderr.String(), "discovery applied") <= c.changes {
 			return errors.New("the change is not applied")
 		}
 		return nil

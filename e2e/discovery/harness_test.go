@@ -4,42 +4,39 @@
 package discovery
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/foldmcp/fold/e2e/internal/proc"
 )
 
-// builtVariable hands the programs to a test that runs in namespaces of its own.
-const builtVariable = "FOLD_DISCOVERY_TEST_BIN"
+// toolserverVariable hands the program to a test that runs in namespaces of its own.
+const toolserverVariable = "FOLD_TEST_TOOLSERVER"
 
-func program(name string) string { return filepath.Join(os.Getenv(builtVariable), name) }
+func toolserver() string { return os.Getenv(toolserverVariable) }
 
 func TestMain(m *testing.M) {
-	if os.Getenv(builtVariable) == "" {
-		dir, err := os.MkdirTemp("", "fold-discovery-test")
-		if err = errors.Join(err, os.Setenv(builtVariable, dir)); err != nil {
+	if toolserver() == "" {
+		dir, err := os.MkdirTemp("", "toolserver")
+		if err = errors.Join(err, os.Setenv(toolserverVariable, filepath.Join(dir, "toolserver"))); err != nil {
 			log.Fatal(err)
 		}
 		defer os.RemoveAll(dir)
-		build := exec.Command("go", "build", "-o", dir, "github.com/foldmcp/fold/cmd/fold", "github.com/foldmcp/fold/cmd/fold-discovery", "./toolserver")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0") // toolserver is all that a container holds
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", toolserver(), "./toolserver")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0") // it is all that a container holds
 		if out, err := build.CombinedOutput(); err != nil {
 			log.Panicf("%v\n%s", err, out)
 		}
@@ -51,17 +48,6 @@ func must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(2 * time.Millisecond) {
-		if err := check(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
 	}
 }
 
@@ -79,85 +65,24 @@ func write(t testing.TB, dir, name, content string) string {
 	return path
 }
 
-// A running program is stopped with its test.
-type running struct {
-	url  string
-	stop func()
-
-	mu     sync.Mutex
-	stderr bytes.Buffer
-}
-
-func (r *running) Write(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.stderr.Write(p)
-}
-
-func (r *running) log() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.stderr.String()
-}
-
-func launch(t testing.TB, cmd *exec.Cmd) *running {
+func producer(t testing.TB, args ...string) *proc.Process {
 	t.Helper()
-	r := new(running)
-	cmd.Stderr = r
-	must(t, cmd.Start())
-	r.stop = sync.OnceFunc(func() {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		defer time.AfterFunc(30*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
-		if err := cmd.Wait(); err != nil || t.Failed() {
-			text := r.log()
-			t.Errorf("%s ended with %v:\n%s", filepath.Base(cmd.Path), err, text[max(0, len(text)-4000):])
-		}
-	})
-	t.Cleanup(r.stop)
-	return r
-}
-
-var listening = regexp.MustCompile(`listening.*?(127\.0\.0\.1:\d+)`)
-
-func serve(t testing.TB, name string, env []string, args ...string) *running {
-	t.Helper()
-	cmd := exec.Command(program(name), append([]string{"--host", "127.0.0.1", "--port", "0"}, args...)...)
-	cmd.Env = append(os.Environ(), append(env, "XDG_STATE_HOME="+t.TempDir())...)
-	r := launch(t, cmd)
-	eventually(t, func() error {
-		if m := listening.FindStringSubmatch(r.log()); m != nil {
-			r.url = "http://" + m[1]
-			return nil
-		}
-		return errors.New(name + " is not listening")
-	})
-	return r
-}
-
-func producer(t testing.TB, args ...string) *running { return serve(t, "fold-discovery", nil, args...) }
-
-func gateway(t testing.TB, config string, env ...string) *running {
-	return serve(t, "fold", env, "--config", write(t, t.TempDir(), "fold.json", config))
+	return proc.Serve(t, "fold-discovery", nil, args...)
 }
 
 // follow returns a client of a new gateway that polls source.
 func follow(t testing.TB, source string) *client {
-	return connect(t, gateway(t, fmt.Sprintf(`{"discovery": {"url": "%s/upstreams.json"}}`, source)))
+	return connect(t, proc.Fold(t, fmt.Sprintf(`{"discovery": {"url": "%s/upstreams.json"}}`, source)))
 }
 
-func (r *running) get(path string) string {
-	resp, err := http.Get(r.url + path)
-	if err != nil {
-		return err.Error()
-	}
-	defer resp.Body.Close()
-	body, _ := io.ReadAll(resp.Body)
-	return string(body)
+func page(p *proc.Process, path string) string {
+	_, body := p.Get(path)
+	return body
 }
 
-func (r *running) shows(t testing.TB, path, want string) {
+func shows(t testing.TB, p *proc.Process, path, want string) {
 	t.Helper()
-	eventually(t, func() error { return holds(r.get(path), want) })
+	proc.Eventually(t, func() error { return holds(page(p, path), want) })
 }
 
 type client struct {
@@ -165,13 +90,13 @@ type client struct {
 	changed chan struct{} // tools/list_changed
 }
 
-func connect(t testing.TB, gateway *running) *client {
+func connect(t testing.TB, gateway *proc.Process) *client {
 	t.Helper()
 	c := &client{changed: make(chan struct{}, 1000)}
 	var err error
 	c.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { c.changed <- struct{}{} },
-	}).Connect(context.Background(), &mcp.StreamableClientTransport{Endpoint: gateway.url + "/mcp"}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
+	}).Connect(context.Background(), &mcp.StreamableClientTransport{Endpoint: gateway.Base + "/mcp"}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
 	must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
@@ -192,7 +117,7 @@ func (c *client) call(tool string, arguments map[string]any) (string, error) {
 // reaches waits until an upstream's tool answers with greeting, and returns the rest of the answer.
 func (c *client) reaches(t testing.TB, namespace, greeting string) (rest string) {
 	t.Helper()
-	eventually(t, func() error {
+	proc.Eventually(t, func() error {
 		text, err := c.call(namespace+"__hello", nil)
 		rest = strings.TrimSpace(strings.TrimPrefix(text, greeting))
 		return errors.Join(err, holds(text, greeting))
@@ -207,7 +132,7 @@ func (c *client) lists(tool string) (bool, error) {
 
 func (c *client) loses(t testing.TB, namespace string) {
 	t.Helper()
-	eventually(t, func() error {
+	proc.Eventually(t, func() error {
 		listed, err := c.lists(namespace + "__hello")
 		if _, callErr := c.call(namespace+"__hello", nil); listed || callErr == nil {
 			return errors.New(namespace + " is still there")

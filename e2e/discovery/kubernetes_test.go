@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/foldmcp/fold/e2e/internal/kubetest"
+	"github.com/foldmcp/fold/e2e/internal/proc"
 )
 
 type cluster struct {
@@ -62,7 +63,7 @@ func (c *cluster) crowd(t testing.TB, n int) {
 
 func (c *cluster) once(t testing.TB, args ...string) (stdout, stderr string) {
 	var report strings.Builder
-	cmd := exec.Command(program("fold-discovery"), append(append(args, "--once"), c.access...)...)
+	cmd := exec.Command(proc.Binary(t, "fold-discovery"), append(append(args, "--once"), c.access...)...)
 	cmd.Stderr = &report
 	out, err := cmd.Output()
 	if err != nil {
@@ -72,7 +73,7 @@ func (c *cluster) once(t testing.TB, args ...string) (stdout, stderr string) {
 }
 
 // No cluster DNS runs here, so a Service that is to be called names a server on loopback.
-func (c *cluster) producer(t testing.TB, args ...string) *running {
+func (c *cluster) producer(t testing.TB, args ...string) *proc.Process {
 	return producer(t, append(append(args, "--allow-url-hosts", "127.0.0.1"), c.access...)...)
 }
 
@@ -82,12 +83,12 @@ func TestKubernetes(t *testing.T) {
 
 	t.Run("get and list are enough for a label to come and go", func(t *testing.T) {
 		p := k.producer(t, "--interval", "100ms", "--watch")
-		c := follow(t, p.url)
+		c := follow(t, p.Base)
 		k.label(t, "search", `"true"`)
 		c.reaches(t, "team--a-search", "hi")
 		k.label(t, "search", "null")
 		c.loses(t, "team--a-search")
-		eventually(t, func() error { return holds(p.log(), "cannot watch resource") })
+		proc.Eventually(t, func() error { return holds(p.Stderr.String(), "cannot watch resource") })
 	})
 	t.Run("a list of several pages is whole", func(t *testing.T) {
 		k.crowd(t, 501)
@@ -103,21 +104,33 @@ func TestKubernetes(t *testing.T) {
 		out, report := k.once(t, "--selector", "alias=true")
 		must(t, holds(out, "team--a-outside"), holds(report, `skipped team-a/alias: the host "s1.prod" is possibly a Service in the namespace prod`))
 	})
+	t.Run("a namespace that may not be listed holds up no other", func(t *testing.T) {
+		k.Kubectl(t, "", "create", "serviceaccount", "narrow", "--namespace", "fold")
+		k.Kubectl(t, "", "create", "rolebinding", "narrow", "--namespace", "team-a", "--clusterrole", "fold-discovery", "--serviceaccount", "fold:narrow")
+		p := producer(t, "--kube-api", k.URL, "--ca-file", k.CAFile, "--token-file", k.TokenFile(t, "fold", "narrow"), "--allow-url-hosts", "127.0.0.1", "--interval", "100ms",
+			"--config", write(t, t.TempDir(), "discovery.yaml", "discovery: {sources: [{type: services, namespaces: [prod, team-a]}]}"))
+		shows(t, p, "/status", "namespace prod: the Kubernetes API answered 403")
+		c := follow(t, p.Base)
+		k.label(t, "search", `"true"`)
+		c.reaches(t, "team--a-search", "hi")
+		k.label(t, "search", "null")
+		c.loses(t, "team--a-search")
+	})
 	t.Run("losing the right to list changes nothing", func(t *testing.T) {
 		k.label(t, "search", `"true"`)
 		p := k.producer(t, "--interval", "100ms")
-		p.shows(t, "/", "team--a-search")
+		shows(t, p, "/", "team--a-search")
 		k.deploy(t, "- list", "")
-		p.shows(t, "/status", "cannot list resource")
-		must(t, holds(p.get("/"), "team--a-search"))
+		shows(t, p, "/status", "cannot list resource")
+		must(t, holds(page(p, "/"), "team--a-search"))
 		k.label(t, "search", "null")
 	})
 
 	k.deploy(t, "# - watch", "- watch", "[services]", "[services, pods]")
 	t.Run("with the watch right there is no wait for the interval", func(t *testing.T) {
 		p := k.producer(t, "--interval", "1h", "--watch")
-		p.shows(t, "/healthz", `"ok"`)
-		c := follow(t, p.url)
+		shows(t, p, "/healthz", `"ok"`)
+		c := follow(t, p.Base)
 		k.label(t, "search", `"true"`)
 		c.reaches(t, "team--a-search", "hi")
 		k.label(t, "search", "null")
@@ -136,11 +149,11 @@ func TestKubernetes(t *testing.T) {
 		must(t, pod("prod", "one", port), pod("prod", "two", listen(t, streamable("hi"))), pod("default", "denied", port), ready("default", "denied", "True"))
 		p := k.producer(t, "--config", write(t, t.TempDir(), "discovery.yaml",
 			`discovery: {sources: [{type: kubernetes, mode: authoritative, ttl_s: 0, label_selector: component=mcp, in_cluster: true, watch: true}]}`))
-		c := follow(t, p.url)
-		p.shows(t, "/status", "the Pod is not Ready")
-		p.shows(t, "/status", "default is in denied_namespaces")
+		c := follow(t, p.Base)
+		shows(t, p, "/status", "the Pod is not Ready")
+		shows(t, p, "/status", "default is in denied_namespaces")
 		must(t, ready("prod", "one", "True"), ready("prod", "two", "True"))
-		p.shows(t, "/", `{"id":"prod-data-processor","urls":[`)
+		shows(t, p, "/", `{"id":"prod-data-processor","urls":[`)
 		c.reaches(t, "prod-data-processor", "hi")
 		must(t, ready("prod", "one", "False"), ready("prod", "two", "False"))
 		c.loses(t, "prod-data-processor")
@@ -153,8 +166,8 @@ func BenchmarkKubernetes(b *testing.B) {
 	must(b, k.service("team-a", "search", "", `"fold.run/url":"`+local(listen(b, streamable("hi")))+`"`))
 	b.Run("LabelToCallable", func(b *testing.B) {
 		p := k.producer(b, "--watch")
-		p.shows(b, "/healthz", `"ok"`)
-		c := follow(b, p.url)
+		shows(b, p, "/healthz", `"ok"`)
+		c := follow(b, p.Base)
 		var samples []time.Duration
 		for b.Loop() {
 			start := time.Now()

@@ -15,6 +15,9 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/foldmcp/fold/e2e/internal/ports"
+	"github.com/foldmcp/fold/e2e/internal/proc"
 )
 
 // folder returns a directory for provider files, and a configuration that only a watch can keep current.
@@ -29,14 +32,14 @@ discovery:
 }
 
 func subprocess(greeting string) string {
-	return fmt.Sprintf("mode: subprocess\nconnection:\n  command: %q\n  env: {GREETING: %s}\n", program("toolserver"), greeting)
+	return fmt.Sprintf("mode: subprocess\nconnection:\n  command: %q\n  env: {GREETING: %s}\n", toolserver(), greeting)
 }
 
 func gone(t *testing.T, pid string) {
 	t.Helper()
 	n, err := strconv.Atoi(pid)
 	must(t, err)
-	eventually(t, func() error {
+	proc.Eventually(t, func() error {
 		if syscall.Kill(n, 0) == nil {
 			return errors.New("process " + pid + " still runs")
 		}
@@ -48,7 +51,7 @@ func TestProviderFilesOfEachMode(t *testing.T) {
 	web, old := listen(t, streamable("web")), listen(t, mcp.NewSSEHandler(greeter("old"), nil))
 	dir, config := folder(t, "")
 	p := producer(t, "--config", config)
-	c := follow(t, p.url)
+	c := follow(t, p.Base)
 
 	write(t, dir, "by_port.yaml", "mode: http\r\nenabled: \"True\"\r\nconnection:\r\n  host: localhost\r\n  port: \""+web+"\"\r\n")
 	write(t, dir, "other.yml", "name: by_url\nconnection: {url: '"+local(web)+"/mcp'}")
@@ -58,7 +61,7 @@ func TestProviderFilesOfEachMode(t *testing.T) {
 	c.reaches(t, "by-url", "web")
 	c.reaches(t, "legacy", "old")
 	c.reaches(t, "local", "hunter2")
-	if all := p.get("/") + p.get("/status") + p.log(); strings.Contains(all, "hunter2") {
+	if all := page(p, "/") + page(p, "/status") + p.Stderr.String(); strings.Contains(all, "hunter2") {
 		t.Errorf("the environment of a subprocess shows in:\n%s", all)
 	}
 }
@@ -68,7 +71,7 @@ func TestSubprocessIsRestartedReplacedAndStopped(t *testing.T) {
 	write(t, dir, "local.yaml", subprocess("first"))
 	write(t, dir, "lasting.yaml", subprocess("lasting"))
 	p := producer(t, "--config", config)
-	c := follow(t, p.url)
+	c := follow(t, p.Base)
 
 	crashed := c.reaches(t, "local", "first")
 	pid, err := strconv.Atoi(crashed)
@@ -76,9 +79,9 @@ func TestSubprocessIsRestartedReplacedAndStopped(t *testing.T) {
 	gone(t, crashed)
 	restarted := c.reaches(t, "local", "first")
 
-	_, address, _ := strings.Cut(p.get("/"), `"url":"http://`)
+	_, address, _ := strings.Cut(page(p, "/"), `"url":"http://`)
 	host, _, _ := strings.Cut(address, "/")
-	must(t, holds(host, "127.0.0.1:"), holds((&running{url: "http://" + host}).get("/mcp"), "404"))
+	must(t, holds(host, "127.0.0.1:"), holds(page(&proc.Process{Base: "http://" + host}, "/mcp"), "404"))
 
 	write(t, dir, "local.yaml", subprocess("second"))
 	replaced := c.reaches(t, "local", "second")
@@ -89,7 +92,7 @@ func TestSubprocessIsRestartedReplacedAndStopped(t *testing.T) {
 	gone(t, replaced)
 
 	lasting := c.reaches(t, "lasting", "lasting")
-	p.stop()
+	must(t, p.Stop())
 	gone(t, lasting)
 }
 
@@ -101,12 +104,12 @@ func TestQuarantineEndsWithAHandshake(t *testing.T) {
 	write(t, dir, "rude.yaml", "connection: {url: '"+local(hangsUp)+"/hunter2?key=hunter2'}")
 	write(t, dir, "missing.yaml", "connection: {command: no-such-program, args: [hunter2]}")
 	p := producer(t, "--config", config)
-	c := follow(t, p.url)
-	p.shows(t, "/healthz", `"ok"`)
-	if status := p.get("/status"); strings.Count(status, `"quarantined"`) != 3 || strings.Contains(status+p.log(), "hunter2") {
-		t.Errorf("want three in quarantine, and no secret:\n%s%s", status, p.log())
+	c := follow(t, p.Base)
+	shows(t, p, "/healthz", `"ok"`)
+	if status := page(p, "/status"); strings.Count(status, `"quarantined"`) != 3 || strings.Contains(status+p.Stderr.String(), "hunter2") {
+		t.Errorf("want three in quarantine, and no secret:\n%s%s", status, p.Stderr.String())
 	}
-	must(t, holds(p.get("/status"), "no-such-program"))
+	must(t, holds(page(p, "/status"), "no-such-program"))
 	open.Store(true)
 	c.reaches(t, "late", "late")
 }
@@ -117,9 +120,9 @@ func TestRegistryToolsBehindTheGateway(t *testing.T) {
 	t.Setenv("ADMIN", "sesame")
 	args := []string{"--config", config, "--admin-bearer-env", "ADMIN", "--state-file", filepath.Join(t.TempDir(), "state.json")}
 	p := producer(t, args...)
-	c := connect(t, gateway(t, fmt.Sprintf(`{
+	c := connect(t, proc.Fold(t, fmt.Sprintf(`{
 		"upstreams": [{"id": "ops", "namespace": "ops", "url": "%s/mcp", "auth": {"strategy": "static", "secretRef": "ADMIN"}}],
-		"discovery": {"url": %[1]q}}`, p.url)))
+		"discovery": {"url": %[1]q}}`, p.Base)))
 	answers := func(tool string, arguments map[string]any, want string) {
 		t.Helper()
 		text, err := c.call("ops__registry_"+tool, arguments)
@@ -135,21 +138,42 @@ func TestRegistryToolsBehindTheGateway(t *testing.T) {
 	answers("sources", nil, `"providers":1`)
 	c.reaches(t, "my-tool", "approved")
 
-	p.stop()
+	must(t, p.Stop())
 	p = producer(t, args...)
-	c = follow(t, p.url)
+	c = follow(t, p.Base)
 	c.reaches(t, "my-tool", "approved")
 	write(t, dir, "my_tool.yaml", subprocess("changed"))
 	c.loses(t, "my-tool")
-	p.shows(t, "/status", "awaits approval")
+	shows(t, p, "/status", "awaits approval")
+}
+
+func TestRestartWithASourceDownLosesNothing(t *testing.T) {
+	server, dir := local(listen(t, streamable("hi"))), t.TempDir()
+	provide := func(file string) { write(t, dir, file+".yaml", "url: "+server+"/"+file) }
+	provide("one/vanishes")
+	provide("two/unmounted")
+	config := write(t, dir, "discovery.yaml", "discovery: {sources: [{type: filesystem, path: one}, {type: filesystem, path: two}]}")
+	home, port := []string{"XDG_STATE_HOME=" + t.TempDir(), "HOME=" + t.TempDir()}, ports.Free(t)
+	p := proc.Serve(t, "fold-discovery", home, "--config", config, "--port", port)
+	c := follow(t, p.Base)
+	before := c.reaches(t, "vanishes", "hi") + c.reaches(t, "unmounted", "hi")
+
+	must(t, p.Stop(), os.RemoveAll(dir+"/two"), os.Remove(dir+"/one/vanishes.yaml"))
+	provide("one/added")
+	p = proc.Serve(t, "fold-discovery", home, "--config", config, "--port", port)
+	c.reaches(t, "added", "hi")
+	if now := c.reaches(t, "vanishes", "hi") + c.reaches(t, "unmounted", "hi"); now != before {
+		t.Errorf("the sessions are %s, not %s", now, before)
+	}
+	must(t, holds(page(p, "/status"), `"stale"`), holds(page(p, "/healthz"), "degraded"))
 }
 
 // The time includes the start of the server, which takes a few milliseconds.
 func BenchmarkProviderFileToCallable(b *testing.B) {
 	dir, config := folder(b, "security: {max_registration_rate: 1000}")
 	p := producer(b, "--config", config)
-	p.shows(b, "/healthz", `"ok"`)
-	c := follow(b, p.url)
+	shows(b, p, "/healthz", `"ok"`)
+	c := follow(b, p.Base)
 	var samples []time.Duration
 	for b.Loop() {
 		name, start := fmt.Sprint("p", len(samples)), time.Now()

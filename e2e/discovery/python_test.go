@@ -24,7 +24,7 @@ absent = no_such_module:create
 import os, time
 
 def create_server(): return {"name": "my-tools", "mode": "subprocess", "command": ["python", "-m", "my_package.server"]}
-def unnamed(): return print("noise") or {"command": ["`+program("toolserver")+`"], "env": {"GREETING": "héllo 😀"}}
+def unnamed(): return print("noise") or {"command": ["`+toolserver()+`"], "env": {"GREETING": "héllo 😀"}}
 def raises(): raise ValueError("hunter2")
 def exits(): os._exit(3)
 def hangs(): time.sleep(600)
@@ -45,15 +45,15 @@ server.run()
 	t.Setenv("PYTHONPATH", site)
 	p := producer(t, "--config", write(t, site, "discovery.yaml",
 		"discovery: {sources: [{type: entrypoint, mode: additive, group: mcp.providers, timeout_s: 4}]}"))
-	c := follow(t, p.url)
+	c := follow(t, p.Base)
 	c.reaches(t, "my-tools", "from python")
 	c.reaches(t, "by-key", "héllo 😀")
-	status := p.get("/status")
+	status := page(p, "/status")
 	for _, reason := range []string{"ValueError at ", "no answer from Python", "no answer within timeout_s", "must return a dict", `did you mean \"command\"`, "No module named 'no_such_module'"} {
 		must(t, holds(status, reason))
 	}
-	if strings.Contains(p.log(), "code 0") {
-		t.Errorf("a loader that did its job is logged as a crash:\n%s", p.log())
+	if strings.Contains(p.Stderr.String(), "code 0") {
+		t.Errorf("a loader that did its job is logged as a crash:\n%s", p.Stderr.String())
 	}
 	if strings.Contains(status, "hunter2") {
 		t.Errorf("an exception's text shows in:\n%s", status)

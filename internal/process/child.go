@@ -38,6 +38,7 @@ type Child struct {
 	stdin          *os.File
 	stdout, stderr *output
 	log            *slog.Logger
+	grace          time.Duration
 
 	done     chan struct{}
 	err      error // set before done is closed
@@ -60,6 +61,10 @@ func (e *ExitError) Error() string {
 
 // Start runs a command. Its stderr goes to log.
 func Start(spec Spec, log *slog.Logger) (*Child, error) {
+	return startWithGrace(spec, log, grace)
+}
+
+func startWithGrace(spec Spec, log *slog.Logger, grace time.Duration) (*Child, error) {
 	cmd, err := command(spec)
 	if err != nil {
 		return nil, err
@@ -78,6 +83,7 @@ func Start(spec Spec, log *slog.Logger) (*Child, error) {
 	c := &Child{
 		cmd:    cmd,
 		group:  g,
+		grace:  grace,
 		stdin:  ours[0],
 		stdout: newOutput(ours[1]),
 		stderr: newOutput(ours[2]),
@@ -113,11 +119,15 @@ func (c *Child) Stop() {
 		_ = c.stdin.Close()
 		select {
 		case <-c.done:
-		case <-time.After(grace):
+		case <-time.After(c.grace):
 		}
 		c.group.terminate()
 		if !c.awaitGroup() {
 			c.group.kill()
+			select { // a busy machine, or a large process, can take a while to end
+			case <-c.done:
+			case <-time.After(10 * c.grace):
+			}
 			if !c.awaitGroup() {
 				c.log.Warn("child's process group remains after being killed")
 			}
@@ -132,7 +142,7 @@ func (c *Child) Stop() {
 
 // awaitGroup polls, as no system tells when a process group becomes empty.
 func (c *Child) awaitGroup() bool {
-	deadline := time.Now().Add(grace)
+	deadline := time.Now().Add(c.grace)
 	for pause := time.Millisecond; c.Err() == nil || c.group.alive(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
@@ -155,7 +165,7 @@ func (c *Child) supervise() {
 	var last []string
 	select {
 	case last = <-lastLines:
-	case <-time.After(grace):
+	case <-time.After(c.grace):
 	}
 	if expected {
 		c.log.Debug("child stopped", "status", c.err)

@@ -53,11 +53,10 @@ const stubbornServer = `sh -c 'trap "" TERM HUP IO; echo $$; exec sleep 600'`
 
 func TestStopEndsTheServerBehindAShell(t *testing.T) {
 	reapOrphans(t)
-	c := start(t, shell(stubbornServer+"; true"), quiet)
+	c := startWith(t, shell(stubbornServer+"; true"), quiet, 100*time.Millisecond)
 	server := readPID(t, c.Stdout)
-	if c.Stop(); exists(server) {
-		t.Error("the server remains, or its zombie")
-	}
+	c.Stop()
+	awaitGone(t, server)
 }
 
 func TestGroupIsSweptWhenItsLeaderExits(t *testing.T) {
@@ -99,7 +98,7 @@ func TestReaperTakesOnlyOrphans(t *testing.T) {
 	for code := range 4 {
 		workers.Go(func() {
 			for range 25 {
-				c, err := Start(shell(fmt.Sprint("true & exit ", code)), quiet)
+				c, err := startWithGrace(shell(fmt.Sprint("true & exit ", code)), quiet, time.Minute)
 				if err != nil {
 					t.Error(err)
 					return

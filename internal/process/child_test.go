@@ -16,13 +16,20 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
 
+// start is for a child that ends by itself, which a busy machine must not make look stubborn.
 func start(t *testing.T, spec Spec, log *slog.Logger) *Child {
 	t.Helper()
-	c, err := Start(spec, log)
+	return startWith(t, spec, log, time.Minute)
+}
+
+func startWith(t *testing.T, spec Spec, log *slog.Logger, grace time.Duration) *Child {
+	t.Helper()
+	c, err := startWithGrace(spec, log, grace)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,7 +94,11 @@ func TestStopEscalatesOnlyAsFarAsNeeded(t *testing.T) {
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
-			c := start(t, shell(script), quiet)
+			grace := time.Second
+			if want.Signal == nil {
+				grace = time.Minute
+			}
+			c := startWith(t, shell(script), quiet, grace)
 			if pid := readPID(t, c.Stdout); pid != c.PID() {
 				t.Errorf("PID() = %d, want %d", c.PID(), pid)
 			}
@@ -140,6 +151,16 @@ func TestStderrIsCutAndBounded(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestStderrCostsNoMoreForALongerLine(t *testing.T) {
+	cost := func(n int) float64 {
+		line := strings.Repeat("x", n)
+		return testing.AllocsPerRun(10, func() { logLines(strings.NewReader(line), quiet) })
+	}
+	if short, long := cost(2*maxLine), cost(2000*maxLine); long > 2*short {
+		t.Errorf("%v allocations for a short line, and %v for a long one", short, long)
+	}
 }
 
 func TestCommandIsResolvedAsTheChildSeesIt(t *testing.T) {

@@ -103,6 +103,8 @@ spec:
         claimName: {{ default (printf "%s-state" (include "fold.name" .)) $values.state.existingClaim | quote }}
     {{- end }}
     {{- if $values.discovery.enabled }}
+    - name: discovery-state
+      emptyDir: {}
     - name: kube-api
       projected:
         sources:

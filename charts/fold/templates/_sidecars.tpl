@@ -8,6 +8,7 @@
     - --config=/etc/fold/discovery.yaml
     # Reserves the ids and namespaces of the static upstreams, across reloads too.
     - --gateway-config=/etc/fold/fold.config.json
+    - --state-file=/var/lib/fold/discovery.json
     - --cluster-domain={{ .Values.clusterDomain }}
     - --log-format=json
     - --log-level={{ .Values.logLevel }}
@@ -27,6 +28,7 @@
   securityContext: {{ toJson .Values.securityContext }}
   volumeMounts:
     - { name: config, mountPath: /etc/fold, readOnly: true }
+    - { name: discovery-state, mountPath: /var/lib/fold }
     - { name: kube-api, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
 {{- end -}}
 

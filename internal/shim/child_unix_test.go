@@ -1,0 +1,54 @@
+//go:build unix
+
+package shim
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/foldmcp/fold/internal/process"
+	"github.com/foldmcp/fold/internal/upstream"
+	"github.com/foldmcp/fold/internal/wire"
+)
+
+// slowInput is a pipe that takes so long to accept a write. After too long it breaks once its child has ended.
+type slowInput struct {
+	takes time.Duration
+	ended <-chan struct{}
+}
+
+func (s slowInput) Write(p []byte) (int, error) {
+	if time.Sleep(s.takes); s.takes < stuckTime {
+		return len(p), nil
+	}
+	<-s.ended
+	return 0, io.ErrClosedPipe
+}
+
+func TestChildThatLeavesItsInputUnreadIsGivenUp(t *testing.T) {
+	running, err := process.Start(process.Spec{Argv: []string{"cat"}}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer running.Stop()
+	ping, err := wire.Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		c := &child{process: running}
+		running.Stdin = slowInput{takes: stuckTime - time.Second}
+		if err := c.Send(t.Context(), ping); err != nil || c.gone() {
+			t.Fatalf("a slow child is given up: %v", err)
+		}
+		running.Stdin = slowInput{stuckTime, running.Done()}
+		if err := c.Send(t.Context(), ping); !errors.Is(err, upstream.ErrPipeGone) {
+			t.Errorf("got %v", err)
+		}
+		running.Stop()
+	})
+}
