@@ -43,10 +43,10 @@ func TestEveryResponseHasExactlyOneEventAndNoSecret(t *testing.T) {
 			rig.Eventually(t, "there is an event for "+string(want), func() bool { return len(w.Audit()) >= requests })
 			event := w.Audit()[requests-1]
 			has(t, event, want)
-			equal(t, "the status", event.Int("status"), r.Status)
-			equal(t, "the code", event.Int("errorCode"), r.Code())
+			rig.Equal(t, "the status", event.Int("status"), r.Status)
+			rig.Equal(t, "the code", event.Int("errorCode"), r.Code())
 			if id := r.Body.Text("error", "data", "requestId"); id != "" {
-				equal(t, "the request id", event.Text("requestId"), id)
+				rig.Equal(t, "the request id", event.Text("requestId"), id)
 			}
 			return event
 		}
@@ -64,7 +64,7 @@ func TestEveryResponseHasExactlyOneEventAndNoSecret(t *testing.T) {
 		if _, err := time.Parse(time.RFC3339, event.Text("time")); err != nil || event.Get("latencyMs") == "" || event.Text("session") == "" {
 			t.Errorf("want a time, a latency and a session: %s", event)
 		}
-		equal(t, "the trace upstream", crm.Await("tools/call", 1).R.Header.Get("Traceparent"), traceparent)
+		rig.Equal(t, "the trace upstream", crm.Await("tools/call", 1).R.Header.Get("Traceparent"), traceparent)
 		audited(tool("crm__get_failed"), `{"outcome":"tool_error","decision":"allow"}`)
 		audited(tool("crm__get_error"), `{"outcome":"error","decision":"allow"}`)
 		audited(tool("crm__get_broken"), `{"outcome":"unavailable","upstream":"crm"}`)
@@ -93,8 +93,8 @@ func TestEveryResponseHasExactlyOneEventAndNoSecret(t *testing.T) {
 		for _, event := range w.Audit() {
 			ids[event.Text("requestId")] = true
 		}
-		equal(t, "events", len(w.Audit()), requests)
-		equal(t, "request ids", len(ids), requests)
+		rig.Equal(t, "events", len(w.Audit()), requests)
+		rig.Equal(t, "request ids", len(ids), requests)
 		lacks(t, "the audit and the log", fmt.Sprint(w.Audit(), w.Log()), ann.Token, apiKey, argument, result)
 	})
 }
@@ -114,7 +114,7 @@ func TestACancelledCallAndAClosedStreamAreAuditedOnce(t *testing.T) {
 		has(t, w.Event("method", "tools/call"), `{"outcome":"cancelled"}`)
 		w.Event("method", rig.Pick(w.era, "GET", "subscriptions/listen"))
 		w.Stop()
-		equal(t, "events", len(w.Audit()), rig.Pick(w.era, 5, 2))
+		rig.Equal(t, "events", len(w.Audit()), rig.Pick(w.era, 5, 2))
 	})
 }
 
@@ -150,9 +150,9 @@ func TestEverySinkGetsEveryEventThroughAnOutageAndARestart(t *testing.T) {
 	for line := range strings.Lines(string(text)) {
 		filed = append(filed, rig.JSON(line).Text("requestId"))
 	}
-	equal(t, "events on stdout", len(printed), 30)
-	same(t, "the file", filed, printed...)
-	same(t, "the webhook", delivered.All(), printed...)
+	rig.Equal(t, "events on stdout", len(printed), 30)
+	rig.Same(t, "the file", filed, printed...)
+	rig.Same(t, "the webhook", delivered.All(), printed...)
 	lacks(t, "the log", g.Log(), apiKey, "path-secret")
 }
 
@@ -167,9 +167,9 @@ func TestPagesTellACallerOnlyTheNamesThatItMaySee(t *testing.T) {
 	}
 	rig.Get(t, w.Base+"/metrics").WantStatus(http.StatusNotFound)
 	health := rig.Get(t, w.Base+"/health", "Authorization", "Bearer "+w.idp.Token("ann", claims{"groups": "eng"}))
-	same(t, "the upstreams that a reader is told of", health.Body.Get("upstreams").Each("id"), "crm")
+	rig.Same(t, "the upstreams that a reader is told of", health.Body.Get("upstreams").Each("id"), "crm")
 	w.metrics()
-	equal(t, "requests upstream", len(crm.All())+len(payroll.All()), 0)
+	rig.Equal(t, "requests upstream", len(crm.All())+len(payroll.All()), 0)
 }
 
 func TestMetricsCountRequestsAndNoCallerAddsSeries(t *testing.T) {

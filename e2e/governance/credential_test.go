@@ -44,23 +44,23 @@ func TestEachStrategyPresentsItsOwnCredential(t *testing.T) {
 			for subject, c := range users {
 				c.Header = http.Header{"Cookie": {"sid=1"}}
 				together(10, func(int) {
-					equal(t, strategy, c.Tool("crm__"+subject, "").Body.Text("result", "content", "0", "text"), "crm "+subject)
+					rig.Equal(t, strategy, c.Tool("crm__"+subject, "").Body.Text("result", "content", "0", "text"), "crm "+subject)
 				})
 			}
-			equal(t, strategy+" calls", crm.calls(), 20)
+			rig.Equal(t, strategy+" calls", crm.calls(), 20)
 			for _, x := range crm.Received("tools/call") {
 				subject, token := x.Params.Text("name"), w.caller(x)
 				switch issued := fmt.Sprint(token["sub"], " ", token["aud"], " ", token["scope"]); strategy {
 				case "none":
-					equal(t, strategy, x.R.Header.Get("Authorization"), "")
+					rig.Equal(t, strategy, x.R.Header.Get("Authorization"), "")
 				case "static":
-					equal(t, strategy, x.R.Header.Get("Authorization"), "Bearer "+apiKey)
+					rig.Equal(t, strategy, x.R.Header.Get("Authorization"), "Bearer "+apiKey)
 				case "passthrough":
-					equal(t, strategy, x.R.Header.Get("Authorization"), "Bearer "+users[subject].Token)
+					rig.Equal(t, strategy, x.R.Header.Get("Authorization"), "Bearer "+users[subject].Token)
 				case "client-credentials":
-					equal(t, strategy, issued, authtest.ClientID+" https://crm.example.com crm.read")
+					rig.Equal(t, strategy, issued, authtest.ClientID+" https://crm.example.com crm.read")
 				case "token-exchange":
-					equal(t, strategy, issued, subject+" https://crm.example.com crm.read")
+					rig.Equal(t, strategy, issued, subject+" https://crm.example.com crm.read")
 				}
 			}
 			for _, x := range crm.All() {
@@ -68,7 +68,7 @@ func TestEachStrategyPresentsItsOwnCredential(t *testing.T) {
 					lacks(t, "a request", fmt.Sprint(x.R.Header, x.Body), users["ann"].Token, users["bob"].Token)
 				}
 			}
-			equal(t, strategy+" token requests", w.idp.Requests(authtest.TokenPath)-before, map[string]int{"client-credentials": 1, "token-exchange": 2}[strategy])
+			rig.Equal(t, strategy+" token requests", w.idp.Requests(authtest.TokenPath)-before, map[string]int{"client-credentials": 1, "token-exchange": 2}[strategy])
 		}
 	})
 }
@@ -81,8 +81,8 @@ func TestAStaticKeyGoesInTheNamedHeader(t *testing.T) {
 		ann.Header = http.Header{"X-Api-Key": {"mine"}}
 		ann.Tool("crm__get_a", "").Result()
 		for _, x := range crm.All() {
-			same(t, "the key", x.R.Header.Values("X-Api-Key"), apiKey)
-			equal(t, "Authorization", x.R.Header.Get("Authorization"), "")
+			rig.Same(t, "the key", x.R.Header.Values("X-Api-Key"), apiKey)
+			rig.Equal(t, "Authorization", x.R.Header.Get("Authorization"), "")
 		}
 	})
 }
@@ -104,7 +104,7 @@ func TestACredentialFollowsARedirectOnlyWithinItsOrigin(t *testing.T) {
 			w.start(`"upstreams":[%s]`, crm.with(`"circuitBreaker":{"failureThreshold":100},%s`, w.credential(strategy)))
 			ann := w.user("ann")
 			ann.Tool("crm__get_a", "").Result()
-			equal(t, strategy+" has a credential after the redirect", bearer(crm.Await("tools/call", 1)) != "", strategy != "none")
+			rig.Equal(t, strategy+" has a credential after the redirect", bearer(crm.Await("tools/call", 1)) != "", strategy != "none")
 			for _, redirect := range []int32{http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect} {
 				status.Store(redirect)
 				reply := ann.Tool("crm__get_a", "")
@@ -112,7 +112,7 @@ func TestACredentialFollowsARedirectOnlyWithinItsOrigin(t *testing.T) {
 				lacks(t, "the error", string(reply.Body), "127.0.0.1", apiKey)
 			}
 			w.Stop()
-			equal(t, strategy+" requests to the other origin", len(elsewhere.All()), 0)
+			rig.Equal(t, strategy+" requests to the other origin", len(elsewhere.All()), 0)
 		}
 	})
 }
@@ -130,12 +130,12 @@ func TestListsAreCachedOnlyWhereTheUpstreamCannotTellCallersApart(t *testing.T) 
 			first := tools(ann)
 			version.Store(1)
 			if !perUser {
-				same(t, strategy, tools(bob), first...)
+				rig.Same(t, strategy, tools(bob), first...)
 				continue
 			}
-			same(t, strategy, first, "crm__ann-0")
-			same(t, strategy, tools(bob), "crm__bob-1")
-			same(t, strategy, tools(ann), "crm__ann-1")
+			rig.Same(t, strategy, first, "crm__ann-0")
+			rig.Same(t, strategy, tools(bob), "crm__bob-1")
+			rig.Same(t, strategy, tools(ann), "crm__ann-1")
 			if w.era == rig.Stateless {
 				has(t, ann.Call("tools/list", "").Result(), `{"cacheScope":"private","ttlMs":0}`)
 			}
@@ -160,9 +160,9 @@ func TestAListThatIsReadWithOneTokenIsNotServedToAnother(t *testing.T) {
 		wide, narrow := w.connect(w.idp.Token("ann", claims{"scope": "admin"})), w.connect(w.idp.Token("ann", claims{"scope": "read"}))
 		pending := wide.Open("tools/list", "")
 		crm.Await("tools/list", 1)
-		same(t, "the narrow token's tools", tools(narrow), "crm__read")
+		rig.Same(t, "the narrow token's tools", tools(narrow), "crm__read")
 		close(release)
-		same(t, "the wide token's tools", pending.Wait().Result().Get("tools").Each("name"), "crm__admin")
+		rig.Same(t, "the wide token's tools", pending.Wait().Result().Get("tools").Each("name"), "crm__admin")
 	})
 }
 
@@ -174,7 +174,7 @@ func TestAnExchangedTokenServesOnlyTheTokenThatItCameFrom(t *testing.T) {
 		ann := w.user("ann")
 		for _, role := range []string{"admin", "guest"} {
 			ann.Token = w.idp.Token("ann", claims{"role": role})
-			equal(t, "the role upstream", ann.Tool("crm__get_a", "").Text(), role)
+			rig.Equal(t, "the role upstream", ann.Tool("crm__get_a", "").Text(), role)
 		}
 	})
 }
@@ -197,7 +197,7 @@ func TestOneCallersRefusalLeavesTheUpstreamOpenToOthers(t *testing.T) {
 		for range 3 {
 			bob.Tool("crm__echo", "").WantStatus(http.StatusOK).WantError(w.code(unavailable))
 		}
-		equal(t, "the other's result", w.user("ann").Tool("crm__echo", "").Text(), "{}")
+		rig.Equal(t, "the other's result", w.user("ann").Tool("crm__echo", "").Text(), "{}")
 	})
 }
 
@@ -211,7 +211,7 @@ func TestAFailedExchangeSendsNothingAndTellsNoSecret(t *testing.T) {
 		ann := w.user("ann")
 		reply := ann.Tool("crm__get_a", "")
 		w.refused(reply, http.StatusOK, unavailable)
-		equal(t, "requests upstream", len(crm.All()), 0)
+		rig.Equal(t, "requests upstream", len(crm.All()), 0)
 		lacks(t, "the error", string(reply.Body), "127.0.0.1")
 		lacks(t, "what the gateway wrote", fmt.Sprint(reply.Body, w.Audit(), w.Log()), ann.Token, authtest.ClientSecret)
 	})

@@ -41,10 +41,10 @@ func TestAnExchangedUserKeepsItsRulesAndTenant(t *testing.T) {
 
 		grant := w.redeem(assertion).WantStatus(http.StatusOK)
 		has(t, grant.Body, `{"token_type":"Bearer","expires_in":120}`)
-		equal(t, "Cache-Control", grant.Header.Get("Cache-Control"), "no-store")
+		rig.Equal(t, "Cache-Control", grant.Header.Get("Cache-Control"), "no-store")
 		token := grant.Body.Text("access_token")
 		c := w.connect(token)
-		same(t, "the tools", tools(c), "crm__get_a")
+		rig.Same(t, "the tools", tools(c), "crm__get_a")
 		c.Tool("crm__get_a", "").Result()
 		has(t, w.Event("method", "tools/call"), `{"principal":"ann","tenant":"acme","ruleId":"eng","issuer":`+rig.Quote(w.idp.URL)+"}")
 		w.redeem(token).WantStatus(http.StatusBadRequest)
@@ -58,8 +58,8 @@ func TestTheGatewayDescribesItselfAsTheAuthorizationServer(t *testing.T) {
 	w.exchangeOnly("")
 	w.start(`"upstreams":[%s]`, w.store("crm"))
 	metadata := rig.Get(t, w.Base+resourceMetadata).Body
-	same(t, "the servers", metadata.Get("authorization_servers").Each(), authtest.Resource)
-	equal(t, "the extension is announced", strings.Contains(string(metadata), rig.MetaPrefix+"enterprise-managed-authorization"), true)
+	rig.Same(t, "the servers", metadata.Get("authorization_servers").Each(), authtest.Resource)
+	rig.Equal(t, "the extension is announced", strings.Contains(string(metadata), rig.MetaPrefix+"enterprise-managed-authorization"), true)
 	has(t, rig.Get(t, w.Base+"/.well-known/oauth-authorization-server").Body,
 		`{"issuer":"`+authtest.Resource+`","token_endpoint":"`+authtest.Resource+`/oauth/token","jwks_uri":"`+authtest.Resource+`/.well-known/jwks.json"}`)
 	has(t, rig.Get(t, w.Base+"/.well-known/jwks.json").Body.Get("keys", "0"), `{"kty":"EC","crv":"P-256","d":null}`)
@@ -82,7 +82,7 @@ func TestAnAssertionIsRedeemedOnceEvenAcrossARestart(t *testing.T) {
 	}
 	w.Restart()
 	has(t, w.redeem(assertion).WantStatus(http.StatusBadRequest).Body, `{"error":"invalid_grant"}`)
-	equal(t, "the token after the restart", w.connect(granted.All()[0]).Tool("crm__get_a", "").Text(), "crm get_a")
+	rig.Equal(t, "the token after the restart", w.connect(granted.All()[0]).Tool("crm__get_a", "").Text(), "crm get_a")
 }
 
 func TestTheTokenEndpointRefusesBadAssertionsAndIsLimited(t *testing.T) {
@@ -97,7 +97,7 @@ func TestTheTokenEndpointRefusesBadAssertionsAndIsLimited(t *testing.T) {
 	}
 	retryAfter(t, w.redeem("opaque").WantStatus(http.StatusTooManyRequests))
 	w.Stop()
-	equal(t, "audit events", len(w.Audit()), 7)
+	rig.Equal(t, "audit events", len(w.Audit()), 7)
 }
 
 func TestNeitherStrangersNorATenantUseUpTheTokenEndpointForOthers(t *testing.T) {

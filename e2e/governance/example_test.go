@@ -43,13 +43,13 @@ func TestAFullyGovernedDocumentServes(t *testing.T) {
 			if mode == "exchange" {
 				token = w.redeem(w.idp.IDJAG("ann", ann)).Body.Text("access_token")
 			}
-			same(t, mode, tools(w.connect(token)), "crm__get_a", "crm__get_b", "billing__get_a", "billing__get_b", "billing__drop")
+			rig.Same(t, mode, tools(w.connect(token)), "crm__get_a", "crm__get_b", "billing__get_a", "billing__get_b", "billing__drop")
 			w.Stop()
 		}
 		seen := map[string]bool{}
 		for _, path := range paths.All() {
 			seen[path] = true
 		}
-		equal(t, "events and spans were sent", seen["/ingest"] && seen["/v1/traces"], true)
+		rig.Equal(t, "events and spans were sent", seen["/ingest"] && seen["/v1/traces"], true)
 	})
 }

@@ -28,7 +28,7 @@ func TestOnlyAValidTokenGetsIn(t *testing.T) {
 			"a root slash":              with(claims{"aud": authtest.Resource + "/"}),
 			"a listed audience":         with(claims{"aud": guid}),
 		} {
-			equal(t, what, greet(w.holder(token)).Status, http.StatusOK)
+			rig.Equal(t, what, greet(w.holder(token)).Status, http.StatusOK)
 		}
 		parts := strings.Split(good, ".")
 		for what, token := range map[string]string{
@@ -53,11 +53,11 @@ func TestOnlyAValidTokenGetsIn(t *testing.T) {
 				continue
 			}
 			challenge := reply.Header.Get("WWW-Authenticate")
-			equal(t, what+" is challenged with "+challenge, strings.HasPrefix(challenge, "Bearer ") && strings.Contains(challenge, `scope="mcp:use"`) &&
+			rig.Equal(t, what+" is challenged with "+challenge, strings.HasPrefix(challenge, "Bearer ") && strings.Contains(challenge, `scope="mcp:use"`) &&
 				strings.Contains(challenge, `resource_metadata="`+authtest.Resource+resourceMetadata+`"`), true)
 			has(t, w.refused(reply, http.StatusUnauthorized, reply.Code()), `{"outcome":"unauthenticated","principal":null}`)
 		}
-		equal(t, "fetches from an issuer that is not trusted", stranger.Requests(authtest.JWKSPath), 0)
+		rig.Equal(t, "fetches from an issuer that is not trusted", stranger.Requests(authtest.JWKSPath), 0)
 	})
 }
 
@@ -73,12 +73,12 @@ func TestKeysAreFoundAndTheIssuerIsPublishedAsWritten(t *testing.T) {
 		w.start(`"upstreams":[%s]`, w.store("crm"))
 
 		for _, token := range []string{w.idp.Token("ann", claims{"iss": slashed}), located.Token("ann", nil), explicit.Token("ann", nil)} {
-			equal(t, "the result", w.connect(token).Tool("crm__get_a", "").Text(), "crm get_a")
+			rig.Equal(t, "the result", w.connect(token).Tool("crm__get_a", "").Text(), "crm get_a")
 		}
 		metadata := rig.Get(t, w.Base+resourceMetadata).WantStatus(http.StatusOK).Body
-		equal(t, "the resource", metadata.Text("resource"), authtest.Resource)
-		same(t, "the servers", metadata.Get("authorization_servers").Each(), slashed, located.URL, explicit.URL)
-		equal(t, "the metadata with the path", rig.Get(t, w.Base+resourceMetadata+"/mcp").Body, metadata)
+		rig.Equal(t, "the resource", metadata.Text("resource"), authtest.Resource)
+		rig.Same(t, "the servers", metadata.Get("authorization_servers").Each(), slashed, located.URL, explicit.URL)
+		rig.Equal(t, "the metadata with the path", rig.Get(t, w.Base+resourceMetadata+"/mcp").Body, metadata)
 	})
 }
 
@@ -92,7 +92,7 @@ func TestGroupsAreFoundWhereProvidersPutThem(t *testing.T) {
 		} {
 			w.trust(`{"issuer":%q,"groupsClaim":%q}`, w.idp.URL, claim)
 			w.start(`"upstreams":[%s],"policy":{"rules":[{"id":"eng","subjects":{"groups":["eng"]},"allow":[{"server":"crm"}]}]}`, crm)
-			equal(t, claim, w.connect(w.idp.Token("ann", in)).Tool("crm__get_a", "").Text(), "crm get_a")
+			rig.Equal(t, claim, w.connect(w.idp.Token("ann", in)).Tool("crm__get_a", "").Text(), "crm get_a")
 			w.denied(w.user("bob", "eng").Tool("crm__get_a", ""))
 		}
 	})
@@ -111,7 +111,7 @@ func TestUnknownKeysDoNotMultiplyFetches(t *testing.T) {
 			t.Errorf("50 unknown keys caused %d fetches", n)
 		}
 		w.idp.Handle(authtest.JWKSPath, authtest.Answer(http.StatusBadGateway, ""))
-		equal(t, "a new token while the provider is down", w.user("bob").Tool("crm__get_a", "").Text(), "crm get_a")
+		rig.Equal(t, "a new token while the provider is down", w.user("bob").Tool("crm__get_a", "").Text(), "crm get_a")
 	})
 }
 
@@ -122,7 +122,7 @@ func TestARotatedKeyWorksAtOnce(t *testing.T) {
 		ann.Tool("crm__get_a", "").Result()
 		w.idp.Rotate()
 		ann.Token = w.idp.Token("ann", nil)
-		equal(t, "the result", ann.Tool("crm__get_a", "").Text(), "crm get_a")
+		rig.Equal(t, "the result", ann.Tool("crm__get_a", "").Text(), "crm get_a")
 	})
 }
 
@@ -132,7 +132,7 @@ func TestKeysThatCannotBeFetchedAreNotTheCallersFault(t *testing.T) {
 		w.start(`"upstreams":[%s]`, w.store("crm"))
 		reply := greet(w.holder(w.idp.Token("ann", nil)))
 		has(t, w.refused(reply, http.StatusServiceUnavailable, unavailable), `{"outcome":"unavailable"}`)
-		equal(t, "the challenge", reply.Header.Get("WWW-Authenticate"), "")
+		rig.Equal(t, "the challenge", reply.Header.Get("WWW-Authenticate"), "")
 		lacks(t, "the error", string(reply.Body), "127.0.0.1")
 	})
 }
@@ -149,6 +149,6 @@ func TestAStreamEndsWithItsToken(t *testing.T) {
 		}
 		ann.Tool("crm__get_a", "").WantStatus(http.StatusUnauthorized)
 		ann.Token = w.idp.Token("ann", nil)
-		equal(t, "with a new token", ann.Tool("crm__get_a", "").Text(), "crm get_a")
+		rig.Equal(t, "with a new token", ann.Tool("crm__get_a", "").Text(), "crm get_a")
 	})
 }

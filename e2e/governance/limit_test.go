@@ -56,9 +56,9 @@ func limited(scope, limits string, crm, hr *store) string {
 func neighbours(t *testing.T, scope string, ann, colleague, outsider *rig.Client) {
 	t.Helper()
 	passes := func(c *rig.Client, tool string) bool { return c.Tool(tool, "").Code() == 0 }
-	equal(t, scope+": another upstream passes", passes(ann, "hr__get_a"), scope == "upstream")
-	equal(t, scope+": a colleague passes", passes(colleague, "crm__get_a"), scope == "principal")
-	equal(t, scope+": an outsider passes", passes(outsider, "crm__get_a"), scope == "principal" || scope == "tenant")
+	rig.Equal(t, scope+": another upstream passes", passes(ann, "hr__get_a"), scope == "upstream")
+	rig.Equal(t, scope+": a colleague passes", passes(colleague, "crm__get_a"), scope == "principal")
+	rig.Equal(t, scope+": an outsider passes", passes(outsider, "crm__get_a"), scope == "principal" || scope == "tenant")
 }
 
 func TestEachRateLimitRefusesItsOwnCallers(t *testing.T) {
@@ -77,13 +77,13 @@ func TestEachRateLimitRefusesItsOwnCallers(t *testing.T) {
 			w.start("%s", limited(scope, fmt.Sprintf(`"rateLimit":{%q:8}`, c.key), crm, w.store("hr")))
 			ann, colleague, outsider := w.member("ann", "acme"), w.member("bob", "acme"), w.member("cy", "zeta")
 			n, refusal := spend(ann, "crm__get_a")
-			equal(t, scope+": calls that passed", n, 8-rig.Pick(w.era, c.greeters, 0))
-			equal(t, scope+": calls upstream", crm.calls(), n)
+			rig.Equal(t, scope+": calls that passed", n, 8-rig.Pick(w.era, c.greeters, 0))
+			rig.Equal(t, scope+": calls upstream", crm.calls(), n)
 			has(t, w.refused(refusal, c.status, rateLimited), rig.JSON(`{"outcome":"rate_limited","tenant":"acme","reason":"`+scope+`_rate_limited"}`))
 			if wait(refusal) <= 0 || wait(refusal) > 61*time.Second || c.status != http.StatusOK && retryAfter(t, refusal) < wait(refusal) {
 				t.Errorf("%s: Retry-After is %q for %s", scope, refusal.Header.Get("Retry-After"), refusal.Body)
 			}
-			equal(t, scope+": a list's status", ann.Call("tools/list", "").Status, c.status)
+			rig.Equal(t, scope+": a list's status", ann.Call("tools/list", "").Status, c.status)
 			neighbours(t, scope, ann, colleague, outsider)
 		}
 	})
@@ -99,7 +99,7 @@ func TestRefusedRequestsDoNotUseUpOthersRate(t *testing.T) {
 			greet(w.holder(ann.Token))
 		}
 		n, _ := spend(w.user("bob"), "crm__get_a")
-		equal(t, "the other's calls", n, rig.Pick(w.era, 2, 3))
+		rig.Equal(t, "the other's calls", n, rig.Pick(w.era, 2, 3))
 	})
 }
 
@@ -117,11 +117,11 @@ func TestEachBudgetStopsCallsAndSurvivesReloadAndRestart(t *testing.T) {
 
 			ann = w.member("ann", "acme")
 			n, refusal := spend(ann, "crm__get_a")
-			equal(t, scope+": calls that passed", n, 3)
-			equal(t, scope+": calls upstream", crm.calls(), 3)
+			rig.Equal(t, scope+": calls that passed", n, 3)
+			rig.Equal(t, scope+": calls upstream", crm.calls(), 3)
 			has(t, w.refused(refusal, http.StatusOK, overBudget), rig.JSON(`{"outcome":"budget_exhausted","reason":"`+scope+`_budget_exhausted"}`))
-			equal(t, scope+": the message names it", strings.Contains(refusal.Body.Text("error", "message"), named), true)
-			equal(t, scope+": tools that are still listed", len(tools(ann)), 6)
+			rig.Equal(t, scope+": the message names it", strings.Contains(refusal.Body.Text("error", "message"), named), true)
+			rig.Equal(t, scope+": tools that are still listed", len(tools(ann)), 6)
 			neighbours(t, scope, ann, w.member("bob", "acme"), w.member("cy", "zeta"))
 		}
 	})
@@ -166,7 +166,7 @@ func TestOnlyACallThatIsSentMovesABudget(t *testing.T) {
 		w.refused(ann.Tool("crm__get_a", ""), http.StatusOK, overBudget)
 		w.awaitMetric(`fold_tenant_budget_used{tenant="acme"} 2`)
 		n, _ := spend(w.user("bob"), "crm__get_a")
-		equal(t, "the calls that are left for others", n, 4)
+		rig.Equal(t, "the calls that are left for others", n, 4)
 	})
 }
 
@@ -181,7 +181,7 @@ func TestACallThatAnOpenCircuitRefusesIsFree(t *testing.T) {
 			ann.Tool("crm__get_a", "").WantError(w.code(unavailable))
 		}
 		n, _ := spend(ann, "hr__get_a")
-		equal(t, "calls that were sent", n+crm.calls(), 4)
+		rig.Equal(t, "calls that were sent", n+crm.calls(), 4)
 		w.awaitMetric(`fold_upstream_breaker_state{upstream="crm"} 2`)
 	})
 }
@@ -201,9 +201,9 @@ func TestASpentBudgetStopsEveryRequestThatIsRelayed(t *testing.T) {
 		ann := w.user("ann")
 		spend(ann, "get_a")
 		ann.Post(rig.Request("", "acme/export", ""))
-		equal(t, "requests without an id upstream", len(crm.Received("acme/export")), 0)
+		rig.Equal(t, "requests without an id upstream", len(crm.Received("acme/export")), 0)
 		ann.Open(rig.Pick(w.era, "resources/subscribe", "subscriptions/listen"),
 			rig.Pick(w.era, uri("crm://pub/a"), `{"notifications":{"resourceSubscriptions":["crm://pub/a"]}}`)).Next()
-		equal(t, "subscriptions upstream", len(crm.Received("resources/subscribe")), 0)
+		rig.Equal(t, "subscriptions upstream", len(crm.Received("resources/subscribe")), 0)
 	})
 }

@@ -22,16 +22,16 @@ func TestListsShowOnlyWhatIsAllowed(t *testing.T) {
 	inBothEras(t, func(t *testing.T, w *world) {
 		hr := w.store("hr")
 		w.start(`"upstreams":[%s,%s],%s`, w.store("crm"), hr, readers)
-		equal(t, "an admin's tools", len(tools(w.user("root", "admin"))), 6)
+		rig.Equal(t, "an admin's tools", len(tools(w.user("root", "admin"))), 6)
 		ann := w.user("ann", "eng")
-		same(t, "tools", tools(ann), "crm__get_a", "crm__get_b")
-		same(t, "prompts", ann.Call("prompts/list", "").Result().Get("prompts").Each("name"), "crm__open")
-		same(t, "resources", ann.Call("resources/list", "").Result().Get("resources").Each("uri"), "crm://pub/a", "crm://pub/b")
-		same(t, "templates", ann.Call("resources/templates/list", "").Result().Get("resourceTemplates").Each("uriTemplate"), "crm://pub/{id}")
-		equal(t, "a stranger's tools", w.user("eve").Call("tools/list", "").Result().Get("tools"), "[]")
+		rig.Same(t, "tools", tools(ann), "crm__get_a", "crm__get_b")
+		rig.Same(t, "prompts", ann.Call("prompts/list", "").Result().Get("prompts").Each("name"), "crm__open")
+		rig.Same(t, "resources", ann.Call("resources/list", "").Result().Get("resources").Each("uri"), "crm://pub/a", "crm://pub/b")
+		rig.Same(t, "templates", ann.Call("resources/templates/list", "").Result().Get("resourceTemplates").Each("uriTemplate"), "crm://pub/{id}")
+		rig.Equal(t, "a stranger's tools", w.user("eve").Call("tools/list", "").Result().Get("tools"), "[]")
 
 		instructions := greet(w.holder(ann.Token)).Result().Text("instructions")
-		equal(t, "the visible upstream's instructions", strings.Contains(instructions, "About crm."), true)
+		rig.Equal(t, "the visible upstream's instructions", strings.Contains(instructions, "About crm."), true)
 		lacks(t, "the instructions", instructions, "About hr.")
 		if w.era == rig.Stateless {
 			for method, params := range map[string]rig.JSON{"server/discover": "", "tools/list": "", "resources/read": uri("crm://pub/a")} {
@@ -40,7 +40,7 @@ func TestListsShowOnlyWhatIsAllowed(t *testing.T) {
 		}
 
 		sdk := rig.ClientOptions{Token: ann.Token}.ConnectSDK(t, w.URL, w.era)
-		equal(t, "the SDK's result", sdk.Tool("crm__get_a", nil), "crm get_a")
+		rig.Equal(t, "the SDK's result", sdk.Tool("crm__get_a", nil), "crm get_a")
 	})
 }
 
@@ -52,8 +52,8 @@ func TestAFailedUpstreamIsNamedOnlyToThoseWhoMaySeeIt(t *testing.T) {
 		failures := func(c *rig.Client) []string {
 			return c.Call("tools/list", "").Result().Get("_meta", "run.fold/partialFailure").Each()
 		}
-		same(t, "for an admin", failures(w.user("root", "admin")), "hr")
-		same(t, "for a reader", failures(w.user("ann", "eng")))
+		rig.Same(t, "for an admin", failures(w.user("root", "admin")), "hr")
+		rig.Same(t, "for a reader", failures(w.user("ann", "eng")))
 	})
 }
 
@@ -88,9 +88,9 @@ func TestWhatIsDeniedNeverReachesTheUpstream(t *testing.T) {
 			}
 			has(t, w.denied(eve.Call(u.method, u.allowed)), `{"reason":"no_rule_for_subject"}`)
 			ann.Call(u.method, u.allowed).Result()
-			equal(t, u.method+" requests upstream", len(crm.Received(u.method))-before, 1)
+			rig.Equal(t, u.method+" requests upstream", len(crm.Received(u.method))-before, 1)
 		}
-		equal(t, "requests to the hidden upstream", len(hr.All()), 0)
+		rig.Equal(t, "requests to the hidden upstream", len(hr.All()), 0)
 	})
 }
 
@@ -109,14 +109,14 @@ func TestARequestCannotNameOneToolToPolicyAndAnotherUpstream(t *testing.T) {
 		}
 		disguised := ann.NewRequest(http.MethodPost, ann.Message("tools/call", name("drop")))
 		disguised.Header.Set("Mcp-Name", "get_a")
-		equal(t, "a header that names an allowed tool is refused", ann.Do(disguised).Wait().Code() != 0, true)
+		rig.Equal(t, "a header that names an allowed tool is refused", ann.Do(disguised).Wait().Code() != 0, true)
 		ann.Post(rig.Request("", "tools/call", name("drop")))
 		ann.Tool("get_a", "").Result()
-		equal(t, "calls upstream", crm.calls(), 1)
+		rig.Equal(t, "calls upstream", crm.calls(), 1)
 
 		ann.Call("completion/complete", `{"ref":{"type":"ref/prompt","name":"open","Name":"secret"},"argument":{"name":"a","value":""}}`)
 		ann.Call("completion/complete", `{"ref":{"type":"ref/prompt","Type":"ref/resource","name":"open","uri":"crm://secret/{id}"},"argument":{"name":"a","value":""}}`)
-		equal(t, "completions upstream", len(crm.Received("completion/complete")), 0)
+		rig.Equal(t, "completions upstream", len(crm.Received("completion/complete")), 0)
 	})
 }
 
@@ -125,7 +125,7 @@ func TestUnsubscribingIsNoWayToAHiddenUpstream(t *testing.T) {
 	hr := w.store("hr")
 	w.start(`"upstreams":[%s,%s],%s`, w.store("crm"), hr.with("%s", w.credential("passthrough")), readers)
 	w.user("ann", "eng").Call("resources/unsubscribe", uri("fold://hr/hr://secret/s"))
-	equal(t, "requests to the hidden upstream", len(hr.All()), 0)
+	rig.Equal(t, "requests to the hidden upstream", len(hr.All()), 0)
 }
 
 func TestSubjectsCombineIssuersGroupsAndClaims(t *testing.T) {
@@ -151,7 +151,7 @@ func TestSubjectsCombineIssuersGroupsAndClaims(t *testing.T) {
 			"a missing claim":     {token(w.idp, "ann", "mfa", nil), 0},
 			"a claim as text":     {token(w.idp, "ann", "mfa", "true"), 0},
 		} {
-			equal(t, what, len(tools(w.connect(c.token))), c.tools)
+			rig.Equal(t, what, len(tools(w.connect(c.token))), c.tools)
 		}
 	})
 }
@@ -183,8 +183,8 @@ func TestAnUnknownMethodNeedsTheWholeUpstream(t *testing.T) {
 		w.denied(ann.Call("acme/export", ""))
 		w.denied(ann.Call("Tools/Call", name("get_a")))
 		ann.Post(rig.Request("", "acme/export", ""))
-		equal(t, "an admin's rows", w.user("root", "admin").Call("acme/export", "").Result().Int("rows"), 7)
-		equal(t, "requests upstream", len(crm.Received("acme/export")), 1)
+		rig.Equal(t, "an admin's rows", w.user("root", "admin").Call("acme/export", "").Result().Int("rows"), 7)
+		rig.Equal(t, "requests upstream", len(crm.Received("acme/export")), 1)
 		w.Stop()
 		var outcomes []string
 		for _, event := range w.Audit() {
@@ -192,7 +192,7 @@ func TestAnUnknownMethodNeedsTheWholeUpstream(t *testing.T) {
 				outcomes = append(outcomes, event.Text("decision")+" "+event.Text("outcome"))
 			}
 		}
-		same(t, "the audit events", outcomes, "deny denied", "deny denied", "allow ok")
+		rig.Same(t, "the audit events", outcomes, "deny denied", "deny denied", "allow ok")
 	})
 }
 
@@ -214,15 +214,15 @@ func TestEachCallOfABatchIsJudgedChargedAndAudited(t *testing.T) {
 			codes = append(codes, fmt.Sprint(reply.Int("error", "code")))
 		}
 	}
-	same(t, "the codes", codes, "-32042", "0", "0", "-32044")
-	equal(t, "calls upstream", crm.calls(), 2)
+	rig.Same(t, "the codes", codes, "-32042", "0", "0", "-32044")
+	rig.Equal(t, "calls upstream", crm.calls(), 2)
 	w.Stop()
 	for _, event := range w.Audit() {
 		if method := event.Text("method"); !strings.Contains(method, "initialize") {
 			outcomes = append(outcomes, event.Text("principal")+" "+event.Text("outcome"))
 		}
 	}
-	same(t, "the audit events", outcomes, "ann denied", "ann ok", "ann ok", "ann budget_exhausted")
+	rig.Same(t, "the audit events", outcomes, "ann denied", "ann ok", "ann ok", "ann budget_exhausted")
 }
 
 func TestACollidingURIGoesToTheOneUpstreamThatTheCallerMayReach(t *testing.T) {
@@ -237,18 +237,18 @@ func TestACollidingURIGoesToTheOneUpstreamThatTheCallerMayReach(t *testing.T) {
 			{"id":"b","subjects":{"subs":["bob","cy","root"]},"allow":[{"server":"b","names":["config://app","doc://*"]}]},
 			{"id":"b-tools","subjects":{"subs":["ann"]},"allow":[{"server":"b","methods":["tools/call"]}]}]}`, a, b)
 		root := w.user("root")
-		same(t, "the resources of one who reaches both", root.Call("resources/list", "").Result().Get("resources").Each("uri"), "fold://a/config://app", "fold://b/config://app")
-		equal(t, "a qualified read", read(root, "fold://b/config://app"), "b config://app")
+		rig.Same(t, "the resources of one who reaches both", root.Call("resources/list", "").Result().Get("resources").Each("uri"), "fold://a/config://app", "fold://b/config://app")
+		rig.Equal(t, "a qualified read", read(root, "fold://b/config://app"), "b config://app")
 		ambiguous := string(root.Call("resources/read", uri("config://app")).WantError(invalidParams))
-		equal(t, "the error names both forms", strings.Contains(ambiguous, "fold://a/config://app") && strings.Contains(ambiguous, "fold://b/config://app"), true)
+		rig.Equal(t, "the error names both forms", strings.Contains(ambiguous, "fold://a/config://app") && strings.Contains(ambiguous, "fold://b/config://app"), true)
 
 		for subject, own := range map[string]string{"ann": "a", "bob": "b", "cy": "b"} {
 			c, other := w.user(subject), map[string]string{"a": "b", "b": "a"}[own]
-			equal(t, subject+" before any list", read(c, "config://app"), own+" config://app")
-			same(t, subject+"'s resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), "config://app")
-			same(t, subject+"'s templates", c.Call("resources/templates/list", "").Result().Get("resourceTemplates").Each("uriTemplate"), "doc://{id}")
-			equal(t, subject+" by template", read(c, "doc://7"), own+" doc://7")
-			equal(t, subject+" by the qualified form", read(c, "fold://"+own+"/config://app"), own+" config://app")
+			rig.Equal(t, subject+" before any list", read(c, "config://app"), own+" config://app")
+			rig.Same(t, subject+"'s resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), "config://app")
+			rig.Same(t, subject+"'s templates", c.Call("resources/templates/list", "").Result().Get("resourceTemplates").Each("uriTemplate"), "doc://{id}")
+			rig.Equal(t, subject+" by template", read(c, "doc://7"), own+" doc://7")
+			rig.Equal(t, subject+" by the qualified form", read(c, "fold://"+own+"/config://app"), own+" config://app")
 			w.denied(c.Call("resources/read", uri("fold://"+other+"/config://app")))
 		}
 	})

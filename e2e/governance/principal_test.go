@@ -31,12 +31,12 @@ func TestASessionBelongsToItsPrincipal(t *testing.T) {
 		for what, token := range others {
 			c := w.holder(token)
 			c.SessionID = ann.SessionID
-			equal(t, "a call by "+what, c.Tool("crm__get_a", "").Status, http.StatusNotFound)
-			equal(t, "a stream for "+what, c.Do(c.NewRequest(http.MethodGet, "")).Head().Status, http.StatusNotFound)
-			equal(t, "a DELETE by "+what, c.Delete().Status, http.StatusNotFound)
+			rig.Equal(t, "a call by "+what, c.Tool("crm__get_a", "").Status, http.StatusNotFound)
+			rig.Equal(t, "a stream for "+what, c.Do(c.NewRequest(http.MethodGet, "")).Head().Status, http.StatusNotFound)
+			rig.Equal(t, "a DELETE by "+what, c.Delete().Status, http.StatusNotFound)
 		}
 		ann.Token = w.idp.Token("ann", claims{"org": "acme"})
-		equal(t, "the owner's result", ann.Tool("crm__get_a", "").Text(), "crm get_a")
+		rig.Equal(t, "the owner's result", ann.Tool("crm__get_a", "").Text(), "crm get_a")
 		w.Restart()
 	}
 }
@@ -50,7 +50,7 @@ func TestPrincipalsNeverShareAnUpstreamSession(t *testing.T) {
 		for _, token := range others {
 			seen[w.connect(token).Tool("crm__get_a", "").Text()] = true
 		}
-		equal(t, "upstream sessions", len(seen), 1+len(others))
+		rig.Equal(t, "upstream sessions", len(seen), 1+len(others))
 	})
 }
 
@@ -73,9 +73,9 @@ func TestACursorBelongsToItsPrincipalAndItsList(t *testing.T) {
 		ann := w.member("ann", "acme")
 		next := `{"cursor":` + ann.Call("tools/list", "").Result().Get("nextCursor") + "}"
 		for what, token := range others {
-			equal(t, what, w.connect(token).Call("tools/list", next).Code(), invalidParams)
+			rig.Equal(t, what, w.connect(token).Call("tools/list", next).Code(), invalidParams)
 		}
-		equal(t, "the owner's second page", len(ann.Call("tools/list", next).Result().Get("tools").Items()), 1)
+		rig.Equal(t, "the owner's second page", len(ann.Call("tools/list", next).Result().Get("tools").Items()), 1)
 		w.reload(`"upstreams":[%s,%s],"routing":{"pageSize":2},%s`, crm, w.store("hr"), twoTenants)
 		w.refused(ann.Call("tools/list", next), http.StatusOK, invalidParams)
 	})
@@ -110,10 +110,10 @@ func TestAParkedCallBelongsToItsPrincipalAndIsJudgedEachRound(t *testing.T) {
 	ann := w.member("ann", "acme")
 	asked := ann.Tool("crm__get_a", "").Result()
 	for what, token := range others {
-		equal(t, what, w.connect(token).Call("tools/call", retry("crm__get_a", asked, what)).Code(), invalidParams)
+		rig.Equal(t, what, w.connect(token).Call("tools/call", retry("crm__get_a", asked, what)).Code(), invalidParams)
 	}
 	ann.Call("tools/call", retry("crm__drop", asked, "ann")).WantError(invalidParams)
-	equal(t, "the owner's result", ann.Call("tools/call", retry("crm__get_a", asked, "ann")).Text(), "ann")
+	rig.Equal(t, "the owner's result", ann.Call("tools/call", retry("crm__get_a", asked, "ann")).Text(), "ann")
 	ann.Call("tools/call", retry("crm__get_a", asked, "ann")).WantError(invalidParams)
 
 	asked = ann.Tool("crm__get_a", "").Result()
@@ -130,7 +130,7 @@ func TestOnlyTheCallerAnswersOrCancelsItsCall(t *testing.T) {
 	bob.Post(rig.Response(question.Get("id"), accept("bob")))
 	bob.Post(rig.Request("", "notifications/cancelled", `{"requestId":"mine"}`))
 	ann.Answer(question, accept("ann"))
-	equal(t, "the result", call.Wait().Text(), "ann")
+	rig.Equal(t, "the result", call.Wait().Text(), "ann")
 }
 
 func TestATaskBelongsToItsPrincipalAndFollowsPolicy(t *testing.T) {
@@ -148,7 +148,7 @@ func TestATaskBelongsToItsPrincipalAndFollowsPolicy(t *testing.T) {
 		task, unknown := `{"taskId":`+id+"}", rig.Pick(w.era, -32002, invalidParams)
 		listed := func(c *rig.Client, want ...string) {
 			if w.era == rig.Session {
-				same(t, "the listed tasks", c.Call("tasks/list", "").Result().Get("tasks").Each("taskId"), want...)
+				rig.Same(t, "the listed tasks", c.Call("tasks/list", "").Result().Get("tasks").Each("taskId"), want...)
 			}
 		}
 		w.refused(ann.Call("tasks/get", `{"taskId":"1"}`), http.StatusOK, unknown)
@@ -156,11 +156,11 @@ func TestATaskBelongsToItsPrincipalAndFollowsPolicy(t *testing.T) {
 			c := w.connect(token)
 			listed(c)
 			for _, method := range []string{"tasks/get", "tasks/cancel", rig.Pick(w.era, "tasks/result", "tasks/update")} {
-				equal(t, method+" by "+what, c.Call(method, task).Code(), unknown)
+				rig.Equal(t, method+" by "+what, c.Call(method, task).Code(), unknown)
 			}
 		}
-		equal(t, "requests about the task", len(crm.Received("tasks/get"))+len(crm.Received("tasks/cancel")), 0)
-		equal(t, "the task in the owner's next session", w.member("ann", "acme").Call("tasks/get", task).Result().Get("taskId"), id)
+		rig.Equal(t, "requests about the task", len(crm.Received("tasks/get"))+len(crm.Received("tasks/cancel")), 0)
+		rig.Equal(t, "the task in the owner's next session", w.member("ann", "acme").Call("tasks/get", task).Result().Get("taskId"), id)
 		listed(ann, id.Text())
 
 		w.reload(`"upstreams":[%s],%s,"policy":{"rules":[{"id":"b","allow":[{"server":"crm","names":["get_b"]}]}]}`, crm, twoTenants)
@@ -176,14 +176,14 @@ func TestATenantsSubsetNarrowsPolicyAndGrantsNothing(t *testing.T) {
 			{"id":"zeta","subjects":{"claims":{"org":"zeta"}}}]`, w.store("crm"), hr, readers)
 		admin := func(org any) string { return w.idp.Token("ann", claims{"org": org, "groups": "admin"}) }
 		ann := w.connect(admin("acme"))
-		same(t, "the tenant's tools", tools(ann), "crm__get_a", "crm__get_b", "crm__drop")
+		rig.Same(t, "the tenant's tools", tools(ann), "crm__get_a", "crm__get_b", "crm__drop")
 		has(t, w.denied(ann.Tool("hr__get_a", "")), `{"tenant":"acme","reason":"tenant_subset"}`)
 		w.denied(ann.Call("resources/read", uri("fold://hr/hr://pub/a")))
 		w.denied(w.member("bob", "acme").Tool("crm__get_a", ""))
-		equal(t, "requests outside the subset", len(hr.All()), 0)
-		equal(t, "the tools of a tenant without a subset", len(tools(w.connect(admin("zeta")))), 6)
-		equal(t, "the tools outside any tenant", len(tools(w.connect(admin(nil)))), 6)
-		same(t, "the tenant's tools again", tools(ann), "crm__get_a", "crm__get_b", "crm__drop")
+		rig.Equal(t, "requests outside the subset", len(hr.All()), 0)
+		rig.Equal(t, "the tools of a tenant without a subset", len(tools(w.connect(admin("zeta")))), 6)
+		rig.Equal(t, "the tools outside any tenant", len(tools(w.connect(admin(nil)))), 6)
+		rig.Same(t, "the tenant's tools again", tools(ann), "crm__get_a", "crm__get_b", "crm__drop")
 
 		both := greet(w.holder(admin([]string{"acme", "zeta"})))
 		has(t, w.refused(both, http.StatusForbidden, denied), `{"principal":"ann","tenant":null,"outcome":"denied"}`)

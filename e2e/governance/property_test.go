@@ -68,7 +68,7 @@ func TestACallerCanInvokeExactlyWhatItsListsShow(t *testing.T) {
 				}
 			}
 		})
-		equal(t, "kinds of verdict that were tried", len(verdicts), 2)
+		rig.Equal(t, "kinds of verdict that were tried", len(verdicts), 2)
 	})
 }
 

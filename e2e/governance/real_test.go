@@ -43,7 +43,7 @@ func TestRealProviderIssuesInboundAndUpstreamTokens(t *testing.T) {
 		greet(w.holder(token(t, "https://other.example.com"))).WantStatus(http.StatusUnauthorized)
 		sdk := rig.ClientOptions{Token: token(t, authtest.Resource)}.ConnectSDK(t, w.URL, w.era)
 		for subject, s := range map[string]*store{"fold": service, "ann": user} {
-			equal(t, "the result", sdk.Tool(s.name+"__get_a", nil), s.name+" get_a")
+			rig.Equal(t, "the result", sdk.Tool(s.name+"__get_a", nil), s.name+" get_a")
 			payload, err := base64.RawURLEncoding.DecodeString(strings.Split(bearer(s.Await("tools/call", 1)), ".")[1])
 			if err != nil {
 				t.Fatal(err)
@@ -92,21 +92,21 @@ func TestRealCollectorReceivesSpans(t *testing.T) {
 		spans := map[ptrace.SpanKind]ptrace.Span{}
 		for _, batch := range sink.AllTraces() {
 			resource := batch.ResourceSpans().At(0)
-			equal(t, "the service", resource.Resource().Attributes().AsRaw()["service.name"], "edge")
+			rig.Equal(t, "the service", resource.Resource().Attributes().AsRaw()["service.name"], "edge")
 			for _, span := range resource.ScopeSpans().At(0).Spans().All() {
 				spans[span.Kind()] = span
 			}
 		}
 		server, client := spans[ptrace.SpanKindServer], spans[ptrace.SpanKindClient]
-		equal(t, "the server span's parent", fmt.Sprintf("00-%s-%s-01", server.TraceID(), server.ParentSpanID()), traceparent)
-		equal(t, "the client span's parent", client.ParentSpanID(), server.SpanID())
-		equal(t, "the upstream's parent", crm.Await("tools/call", 2).R.Header.Get("Traceparent"), fmt.Sprintf("00-%s-%s-01", traceID, client.SpanID()))
-		equal(t, "the client span's outcome", client.Attributes().AsRaw()["fold.outcome"], "ok")
+		rig.Equal(t, "the server span's parent", fmt.Sprintf("00-%s-%s-01", server.TraceID(), server.ParentSpanID()), traceparent)
+		rig.Equal(t, "the client span's parent", client.ParentSpanID(), server.SpanID())
+		rig.Equal(t, "the upstream's parent", crm.Await("tools/call", 2).R.Header.Get("Traceparent"), fmt.Sprintf("00-%s-%s-01", traceID, client.SpanID()))
+		rig.Equal(t, "the client span's outcome", client.Attributes().AsRaw()["fold.outcome"], "ok")
 		for key, want := range map[string]any{
 			"mcp.method.name": "tools/call", "fold.name": "crm__get_a", "fold.upstream": "crm", "fold.decision": "allow",
 			"fold.rule_id": "readers", "fold.principal": "ann", "fold.outcome": "ok",
 		} {
-			equal(t, key, server.Attributes().AsRaw()[key], want)
+			rig.Equal(t, key, server.Attributes().AsRaw()[key], want)
 		}
 	})
 }

@@ -21,8 +21,8 @@ func TestAReloadKeepsSessionsAndAnnouncesTheChange(t *testing.T) {
 		session, stream := ann.Tool("crm__get_a", "").Text(), watch(ann)
 		w.reload(`"upstreams":[%s,%s]`, crm.with(`"labels":{"tier":"gold"},%s`, budget(9)), w.store("hr"))
 		stream.Until(toolsChanged)
-		equal(t, "tools", len(tools(ann)), 6)
-		equal(t, "the upstream session", ann.Tool("crm__get_a", "").Text(), session)
+		rig.Equal(t, "tools", len(tools(ann)), 6)
+		rig.Equal(t, "the upstream session", ann.Tool("crm__get_a", "").Text(), session)
 		w.awaitMetric(`fold_reloads_total{outcome="applied"} 1`)
 	})
 }
@@ -41,7 +41,7 @@ func TestACallInFlightFinishesAsItBegan(t *testing.T) {
 		w.reload(`"upstreams":[%s],"policy":{}`, w.store("hr"))
 		w.refused(ann.Tool("crm__get_a", ""), http.StatusOK, unknownNamespace)
 		close(release)
-		equal(t, "the result", call.Wait().Text(), "done")
+		rig.Equal(t, "the result", call.Wait().Text(), "done")
 	})
 }
 
@@ -53,7 +53,7 @@ func TestLostAccessStopsNotifications(t *testing.T) {
 		root := watch(w.user("root", "admin"))
 		w.reload(`"upstreams":[%s,%s],%s`, crm, hr, readers)
 		for _, stream := range []*rig.Stream{ann, root} {
-			same(t, "after the reload", []string{stream.Next().Text("method"), stream.Next().Text("method"), stream.Next().Text("method")},
+			rig.Same(t, "after the reload", []string{stream.Next().Text("method"), stream.Next().Text("method"), stream.Next().Text("method")},
 				toolsChanged, promptsChanged, resourcesChanged)
 		}
 		ofHR, ofCRM := hr.Await("resources/subscribe", 1).Session, crm.Await("resources/subscribe", 1).Session
@@ -114,11 +114,11 @@ func TestAStaticUpstreamDisplacesADiscoveredOne(t *testing.T) {
 	rig.Eventually(t, "the upstreams are discovered", func() bool { return len(tools(ann)) == 6 })
 	for _, id := range []string{"crm", "own"} {
 		w.reload(`"upstreams":[{"id":%q,"namespace":"crm","url":%q}],%s`, id, own.URL, discovery)
-		equal(t, "the name that both have", ann.Tool("crm__get_a", "").Text(), "own get_a")
-		equal(t, "the other discovered upstream", ann.Tool("hr__get_a", "").Text(), "hr get_a")
+		rig.Equal(t, "the name that both have", ann.Tool("crm__get_a", "").Text(), "own get_a")
+		rig.Equal(t, "the other discovered upstream", ann.Tool("hr__get_a", "").Text(), "hr get_a")
 	}
 	w.reload("%s", discovery)
-	equal(t, "once the static one has gone", ann.Tool("crm__get_a", "").Text(), "crm get_a")
+	rig.Equal(t, "once the static one has gone", ann.Tool("crm__get_a", "").Text(), "crm get_a")
 }
 
 func TestAHundredReloadsUnderLoadFailNoCall(t *testing.T) {

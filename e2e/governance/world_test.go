@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 
@@ -121,8 +120,8 @@ func (w *world) refused(r *rig.Reply, status, code int) rig.JSON {
 		w.t.Fatalf("want a reason and a request id, and neither uri nor elicitations: %s", r.Body)
 	}
 	event := w.Event("requestId", data.Text("requestId"))
-	equal(w.t, "the audited code", event.Int("errorCode"), r.Code())
-	equal(w.t, "the audited reason", event.Text("reason"), data.Text("reason"))
+	rig.Equal(w.t, "the audited code", event.Int("errorCode"), r.Code())
+	rig.Equal(w.t, "the audited reason", event.Text("reason"), data.Text("reason"))
 	return event
 }
 
@@ -234,20 +233,6 @@ func read(c *rig.Client, u string) string {
 
 func tools(c *rig.Client) []string {
 	return c.Call("tools/list", "").Result().Get("tools").Each("name")
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func same(t testing.TB, what string, got []string, want ...string) {
-	t.Helper()
-	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-		t.Errorf("%s: got %q, want %q", what, got, want)
-	}
 }
 
 // has checks the members that want lists. A null stands for an absent member.

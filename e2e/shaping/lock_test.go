@@ -68,10 +68,10 @@ func TestTheLockHidesDeniesAndAuditsWhatWasNotApproved(t *testing.T) {
 		gh, free := w.repo(), w.store("free", tool("read", ""))
 		p := newProject(t, `"upstreams":[%s,%s],%s`, gh.with(`"tools":{"rename":{"get_secret":"secret"},"descriptions":{"get_secret":"Reads."}}`), free, searchView)
 		p.lock(0, "gh")
-		equal(t, "the pinned description", p.file().Text("upstreams", "gh", "get_secret", "0", "description"), "Reads a secret.")
+		rig.Equal(t, "the pinned description", p.file().Text("upstreams", "gh", "get_secret", "0", "description"), "Reads a secret.")
 		w.start("%s", p.members)
 		c, finder := w.connect(""), w.connect("/find")
-		same(t, "the list", names(c), "gh__get_issue", "secret", "gh__drop", "free__read")
+		rig.Same(t, "the list", names(c), "gh__get_issue", "secret", "gh__drop", "free__read")
 		changes := watch(c)
 
 		gh.offer(`{"inputSchema":{ "type":"object" },"description":"Reads an \u0069ssue.","name":"get_issue"}`,
@@ -80,20 +80,20 @@ func TestTheLockHidesDeniesAndAuditsWhatWasNotApproved(t *testing.T) {
 		gh.Broadcast(toolsChanged, "")
 		changes.Until(toolsChanged)
 		for name, reason := range map[string]string{"secret": "tool_changed", "gh__get_secret": "tool_renamed", "gh__read_mail": "tool_not_locked", "gh__unlisted": "tool_not_locked"} {
-			equal(t, "the audited upstream", w.denied(c.Tool(name, "{}"), reason).Text("upstream"), "gh")
+			rig.Equal(t, "the audited upstream", w.denied(c.Tool(name, "{}"), reason).Text("upstream"), "gh")
 			w.denied(through(finder, name, "{}"), reason)
 		}
-		same(t, "the list", names(c), "gh__get_issue", "free__read")
-		same(t, "the search", find(finder, "read", 9), "gh__get_issue", "free__read")
-		equal(t, "the result", c.Tool("gh__get_issue", "{}").Text(), "gh get_issue")
-		same(t, "the calls", gh.called(), "get_issue")
+		rig.Same(t, "the list", names(c), "gh__get_issue", "free__read")
+		rig.Same(t, "the search", find(finder, "read", 9), "gh__get_issue", "free__read")
+		rig.Equal(t, "the result", c.Tool("gh__get_issue", "{}").Text(), "gh get_issue")
+		rig.Same(t, "the calls", gh.called(), "get_issue")
 
 		changes = watch(w.connect(""))
 		p.lock(0, "gh")
 		w.reload("%s", p.members)
 		changes.Until(toolsChanged)
-		same(t, "the list after approval", names(c), "gh__get_issue", "secret", "gh__read_mail", "free__read")
-		equal(t, "the result after approval", c.Tool("secret", "{}").Text(), "gh get_secret")
+		rig.Same(t, "the list after approval", names(c), "gh__get_issue", "secret", "gh__read_mail", "free__read")
+		rig.Equal(t, "the result after approval", c.Tool("secret", "{}").Text(), "gh get_secret")
 	})
 }
 
@@ -105,18 +105,18 @@ func TestALockTakesHoldOnReloadAndABadOneChangesNothing(t *testing.T) {
 		gh.offer(tool("a", "Approved."), tool("b", "Changed."), tool("b", "Approved."))
 		w.start(`"upstreams":[%s]`, gh)
 		c := w.connect("")
-		same(t, "the list with no lock", names(c), "gh__a", "gh__b")
+		rig.Same(t, "the list with no lock", names(c), "gh__a", "gh__b")
 		w.reload("%s", p.members)
 		w.denied(c.Tool("gh__b", "{}"), "tool_changed")
 
 		p.write("<<<<<<< HEAD")
 		holds(t, fmt.Sprint(w.Reload("%s", document("%s", p.members))), "pinning.lockFile", "invalid character")
 		holds(t, p.lock(1), "invalid character")
-		equal(t, "a file that fold lock cannot read", p.file(), "<<<<<<< HEAD")
+		rig.Equal(t, "a file that fold lock cannot read", p.file(), "<<<<<<< HEAD")
 		_ = os.Remove(p.path)
 		holds(t, fmt.Sprint(w.Reload("%s", document("%s", p.members))), "fold lock")
-		same(t, "the list", names(c), "gh__a")
-		same(t, "the calls", gh.called())
+		rig.Same(t, "the list", names(c), "gh__a")
+		rig.Same(t, "the calls", gh.called())
 	})
 }
 
@@ -128,7 +128,7 @@ func TestALockedToolIsNotCalledWhileItsDefinitionCannotBeRead(t *testing.T) {
 		gh.Handle("tools/list", func(x *rig.Exchange) { x.Fail(200, `{"code":-32603,"message":"no"}`) })
 		w.start("%s", p.members)
 		w.connect("").Tool("gh__drop", "{}").WantError(rig.Pick(w.era, -32041, -31041))
-		same(t, "the calls", gh.called())
+		rig.Same(t, "the calls", gh.called())
 	})
 }
 
@@ -150,10 +150,10 @@ func TestEachClientGetsAnApprovedForm(t *testing.T) {
 		})
 		p := newProject(t, `"upstreams":[%s]`, gh)
 		p.lock(0)
-		same(t, "the forms", p.file().Get("upstreams", "gh", "drop").Each("description"), "Drops.", "Asks, then drops.")
+		rig.Same(t, "the forms", p.file().Get("upstreams", "gh", "drop").Each("description"), "Drops.", "Asks, then drops.")
 		w.start("%s", p.members)
-		same(t, "a plain client's list", names(w.connect("")), "gh__drop")
-		same(t, "a capable client's list", names(rig.ClientOptions{Capabilities: `{"elicitation":{}}`}.Connect(t, w.URL, w.era)), "gh__drop", "gh__ask")
+		rig.Same(t, "a plain client's list", names(w.connect("")), "gh__drop")
+		rig.Same(t, "a capable client's list", names(rig.ClientOptions{Capabilities: `{"elicitation":{}}`}.Connect(t, w.URL, w.era)), "gh__drop", "gh__ask")
 	})
 }
 
@@ -171,9 +171,9 @@ func TestLockCheckPrintsWhatChanged(t *testing.T) {
 		holds(t, p.lock(1, "--check"), `gh: tool "drop" removed`, `gh: tool "new\n" added`,
 			`-  "description": "Reads an issue.",`, `+  "description": "Reads an issue.\u202e\u001b[2J",`)
 		report := rig.JSON(p.lock(1, "--check", "--json")).Get("upstreams", "0")
-		equal(t, "the status", report.Text("status"), "changed")
-		equal(t, "the changes", slices.Equal(report.Get("changes").Each("change"), []string{"removed", "changed", "added"}), true)
-		equal(t, "the file", p.file(), approved)
+		rig.Equal(t, "the status", report.Text("status"), "changed")
+		rig.Equal(t, "the changes", slices.Equal(report.Get("changes").Each("change"), []string{"removed", "changed", "added"}), true)
+		rig.Equal(t, "the file", p.file(), approved)
 		p.lock(0)
 		p.lock(0, "--check")
 	})
@@ -186,16 +186,16 @@ func TestLockKeepsThePinsOfWhatItCannotRead(t *testing.T) {
 	p := newProject(t, `"upstreams":[%s,%s,%s]`, replicas, b, gone)
 	p.lock(0)
 	before := p.file().Get("upstreams")
-	equal(t, "the tools of both replicas", len(before.Get("a").Members()), 2)
+	rig.Equal(t, "the tools of both replicas", len(before.Get("a").Members()), 2)
 
 	twin.Kill()
 	b.offer(tool("new", ""))
 	p.configure(`"upstreams":[%s,%s,%s]`, replicas, b, entry("late", twin.URL, ""))
 	holds(t, p.lock(1), "its pins are kept", "it is NOT locked")
 	after := p.file().Get("upstreams")
-	equal(t, "the pins of an upstream with a replica down", after.Get("a"), before.Get("a"))
-	equal(t, "the pins of an upstream that is not configured", after.Get("gone"), before.Get("gone"))
-	equal(t, "the tool of the one that was read", after.Text("b", "new", "0", "name"), "new")
+	rig.Equal(t, "the pins of an upstream with a replica down", after.Get("a"), before.Get("a"))
+	rig.Equal(t, "the pins of an upstream that is not configured", after.Get("gone"), before.Get("gone"))
+	rig.Equal(t, "the tool of the one that was read", after.Text("b", "new", "0", "name"), "new")
 	p.lock(0, "--check", "b")
 }
 
@@ -204,10 +204,10 @@ func TestLockReadsAsTheCallerOfAToken(t *testing.T) {
 	p := newProject(t, `"upstreams":[%s],"auth":{"mode":"required","resource":%q,"issuers":[{"issuer":%q}]}`,
 		gh.with(`"auth":{"strategy":"passthrough"}`), authtest.Resource, idp.URL)
 	holds(t, p.lock(1), "give --token")
-	equal(t, "the file", p.file(), "")
+	rig.Equal(t, "the file", p.file(), "")
 	token := idp.Token("ada", nil)
 	p.lock(0, "--token", token)
-	equal(t, "the pinned tools", len(p.file().Get("upstreams", "gh").Members()), 3)
+	rig.Equal(t, "the pinned tools", len(p.file().Get("upstreams", "gh").Members()), 3)
 	lists := gh.Received("tools/list")
-	equal(t, "the credential", lists[len(lists)-1].R.Header.Get("Authorization"), "Bearer "+token)
+	rig.Equal(t, "the credential", lists[len(lists)-1].R.Header.Get("Authorization"), "Bearer "+token)
 }

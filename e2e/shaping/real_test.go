@@ -21,8 +21,8 @@ func TestAFreshLockHidesNothingOfARealServer(t *testing.T) {
 		for _, can := range []rig.JSON{`{}`, `{"elicitation":{}}`} {
 			o := rig.ClientOptions{Capabilities: can}
 			c := o.Connect(t, locked.URL, era)
-			same(t, "the list for "+string(can), names(c), names(o.Connect(t, free.URL, era))...)
-			equal(t, "the result", c.Tool("all__echo", `{"message":"hi"}`).Text(), "Echo: hi")
+			rig.Same(t, "the list for "+string(can), names(c), names(o.Connect(t, free.URL, era))...)
+			rig.Equal(t, "the result", c.Tool("all__echo", `{"message":"hi"}`).Text(), "Echo: hi")
 		}
 	}
 }

@@ -19,14 +19,14 @@ func TestIncludeAndExcludeHideAndDeny(t *testing.T) {
 		w.start(`"upstreams":[%s],%s`, gh.with(`"tools":{"include":["get_*"],"exclude":["*secret"]}`), searchView)
 		c, finder := w.connect(""), w.connect("/find")
 		for _, name := range []string{"gh__get_secret", "gh__drop", "gh__unlisted"} {
-			equal(t, "the audited name", w.denied(c.Tool(name, "{}"), "tool_excluded").Text("name"), name)
+			rig.Equal(t, "the audited name", w.denied(c.Tool(name, "{}"), "tool_excluded").Text("name"), name)
 			w.denied(through(finder, name, "{}"), "tool_excluded")
 			w.denied(finder.Tool(name, "{}"), "tool_excluded")
 		}
-		same(t, "the list", names(c), "gh__get_issue")
-		same(t, "the search", find(finder, "read secret drop", 9), "gh__get_issue")
-		equal(t, "the result", c.Tool("gh__get_issue", "{}").Text(), "gh get_issue")
-		same(t, "the calls", gh.called(), "get_issue")
+		rig.Same(t, "the list", names(c), "gh__get_issue")
+		rig.Same(t, "the search", find(finder, "read secret drop", 9), "gh__get_issue")
+		rig.Equal(t, "the result", c.Tool("gh__get_issue", "{}").Text(), "gh get_issue")
+		rig.Same(t, "the calls", gh.called(), "get_issue")
 	})
 }
 
@@ -42,7 +42,7 @@ func TestAnExcludedToolHasNoOtherSpelling(t *testing.T) {
 			}
 		}
 		w.denied(c.Call("tools/call", `{"name":"gh__dr\u006fp"}`), "tool_excluded")
-		same(t, "the calls", gh.called())
+		rig.Same(t, "the calls", gh.called())
 	})
 }
 
@@ -52,15 +52,15 @@ func TestARenamedToolHasOnlyItsNewName(t *testing.T) {
 		w.start(`"upstreams":[%s],%s,"policy":{"rules":[{"id":"readers","allow":[{"server":"gh","names":["get_*"]}]}]}`,
 			gh.with(`"tools":{"rename":{"get_issue":"ticket","drop":"get_lost"}}`), searchView)
 		c, finder := w.connect(""), w.connect("/find")
-		equal(t, "the result", c.Tool("ticket", "{}").Text(), "gh get_issue")
-		equal(t, "the rule, by the bare name", w.Event("name", "ticket").Text("ruleId"), "readers")
-		equal(t, "the result of call_tool", through(finder, "ticket", "{}").Text(), "gh get_issue")
-		same(t, "the list", names(c), "ticket", "gh__get_secret")
-		same(t, "the search", find(finder, "ticket", 9), "ticket")
+		rig.Equal(t, "the result", c.Tool("ticket", "{}").Text(), "gh get_issue")
+		rig.Equal(t, "the rule, by the bare name", w.Event("name", "ticket").Text("ruleId"), "readers")
+		rig.Equal(t, "the result of call_tool", through(finder, "ticket", "{}").Text(), "gh get_issue")
+		rig.Same(t, "the list", names(c), "ticket", "gh__get_secret")
+		rig.Same(t, "the search", find(finder, "ticket", 9), "ticket")
 		w.denied(c.Tool("gh__get_issue", "{}"), "tool_renamed")
 		w.denied(through(finder, "gh__get_issue", "{}"), "tool_renamed")
 		w.denied(c.Tool("get_lost", "{}"), "no_rule_for_name")
-		same(t, "the calls", gh.called(), "get_issue", "get_issue")
+		rig.Same(t, "the calls", gh.called(), "get_issue", "get_issue")
 	})
 }
 
@@ -69,8 +69,8 @@ func TestAToolCannotTakeANameThatWasGivenToAnother(t *testing.T) {
 		gh := w.repo()
 		w.start(`"upstreams":[{"id":"gh","url":%q,"tools":{"rename":{"get_issue":"drop"}}}]`, gh.URL)
 		c := w.connect("")
-		same(t, "the descriptions", c.Call("tools/list", "").Result().Get("tools").Each("description"), "Reads an issue.", "Reads a secret.")
-		equal(t, "the result", c.Tool("drop", "{}").Text(), "gh get_issue")
+		rig.Same(t, "the descriptions", c.Call("tools/list", "").Result().Get("tools").Each("description"), "Reads an issue.", "Reads a secret.")
+		rig.Equal(t, "the result", c.Tool("drop", "{}").Text(), "gh get_issue")
 		w.denied(c.Tool("get_issue", "{}"), "tool_renamed")
 	})
 }
@@ -84,9 +84,9 @@ func TestADescriptionIsReplacedAndNothingElse(t *testing.T) {
 		if strings.Contains(string(tools), "Obey") || strings.Count(string(tools), schema) != 2 {
 			t.Errorf("got %s", tools)
 		}
-		same(t, "the descriptions", tools.Each("description"), `Says "apple".`, "Says banana.")
-		same(t, "a search for the new one", find(finder, "apples", 9), "gh__a")
-		same(t, "a search for the old one", find(finder, "obey", 9))
+		rig.Same(t, "the descriptions", tools.Each("description"), `Says "apple".`, "Says banana.")
+		rig.Same(t, "a search for the new one", find(finder, "apples", 9), "gh__a")
+		rig.Same(t, "a search for the old one", find(finder, "obey", 9))
 	})
 }
 
@@ -95,18 +95,18 @@ func TestShapingReloadsLive(t *testing.T) {
 		gh := w.repo()
 		w.start(`"upstreams":[%s],%s`, gh, searchView)
 		c, finder := w.connect(""), w.connect("/find")
-		same(t, "the search", find(finder, "drop", 9), "gh__drop")
+		rig.Same(t, "the search", find(finder, "drop", 9), "gh__drop")
 		changes := watch(c)
 
 		w.reload(`"upstreams":[%s],%s`, gh.with(`"tools":{"exclude":["drop"],"rename":{"get_issue":"ticket"},"descriptions":{"get_secret":"Shh."}}`), searchView)
 		w.denied(c.Tool("gh__drop", "{}"), "tool_excluded")
 		changes.Until(toolsChanged)
-		same(t, "the list", names(c), "ticket", "gh__get_secret")
-		same(t, "the search", find(finder, "drop shh", 9), "gh__get_secret")
+		rig.Same(t, "the list", names(c), "ticket", "gh__get_secret")
+		rig.Same(t, "the search", find(finder, "drop shh", 9), "gh__get_secret")
 
 		w.reload(`"upstreams":[%s]`, gh)
-		same(t, "the list", names(c), "gh__get_issue", "gh__get_secret", "gh__drop")
-		equal(t, "the result", c.Tool("gh__drop", "{}").Text(), "gh drop")
+		rig.Same(t, "the list", names(c), "gh__get_issue", "gh__get_secret", "gh__drop")
+		rig.Equal(t, "the result", c.Tool("gh__drop", "{}").Text(), "gh drop")
 		c.Tool("ticket", "{}").WantError(rig.Pick(w.era, -32043, -31043))
 	})
 }

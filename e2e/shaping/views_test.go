@@ -20,17 +20,17 @@ func TestAViewNarrowsListsAndCalls(t *testing.T) {
 			{"id":"find","upstreams":["gh"],"tools":["ticket"],"search":true}]`,
 			gh.with(`"tools":{"rename":{"get_issue":"ticket"}}`), entry("docs", docs.URL, ""))
 		whole, c, finder := w.connect(""), w.connect("/code"), w.connect("/find")
-		equal(t, "the whole list has the rest", slices.Contains(names(whole), "docs__echo"), true)
-		same(t, "the view's list", names(c), "ticket", "gh__drop")
-		same(t, "the search", find(finder, "read drop echo", 9), "ticket")
-		equal(t, "the result", c.Tool("ticket", "{}").Text(), "gh get_issue")
+		rig.Equal(t, "the whole list has the rest", slices.Contains(names(whole), "docs__echo"), true)
+		rig.Same(t, "the view's list", names(c), "ticket", "gh__drop")
+		rig.Same(t, "the search", find(finder, "read drop echo", 9), "ticket")
+		rig.Equal(t, "the result", c.Tool("ticket", "{}").Text(), "gh get_issue")
 		for _, name := range []string{"gh__get_secret", "docs__echo"} {
 			w.denied(c.Tool(name, "{}"), "outside_view")
 			w.denied(finder.Tool(name, "{}"), "outside_view")
 			w.denied(through(finder, name, "{}"), "outside_view")
 		}
-		same(t, "the prompts", c.Call("prompts/list", "").Result().Get("prompts").Each("name"))
-		same(t, "the resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"))
+		rig.Same(t, "the prompts", c.Call("prompts/list", "").Result().Get("prompts").Each("name"))
+		rig.Same(t, "the resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"))
 		w.denied(c.Call("prompts/get", `{"name":"docs__greet"}`), "outside_view")
 		for _, uri := range []string{"docs://readme", "fold://docs/docs://readme"} {
 			if r := c.Call("resources/read", `{"uri":`+rig.Quote(uri)+"}"); strings.Contains(string(r.Body), "docs holds") {
@@ -40,7 +40,7 @@ func TestAViewNarrowsListsAndCalls(t *testing.T) {
 		for _, name := range []string{"search_tools", "call_tool"} {
 			c.Tool(name, `{"query":"read","name":"ticket"}`).WantError(rig.Pick(w.era, -32043, -31043))
 		}
-		same(t, "the calls", append(gh.called(), docs.Events.All()...), "get_issue")
+		rig.Same(t, "the calls", append(gh.called(), docs.Events.All()...), "get_issue")
 		for _, path := range []string{"/nothing", "/code/more", "/CODE"} {
 			rig.ClientOptions{}.New(t, w.URL+path, w.era).Call("tools/list", "").WantStatus(http.StatusNotFound)
 		}
@@ -58,20 +58,20 @@ func TestSearchAndCallToolFollowTheCallersPolicy(t *testing.T) {
 			return rig.ClientOptions{Token: idp.Token(who, nil)}.Connect(t, w.URL+"/find", w.era)
 		}
 		ada, bob := as("ada"), as("bob")
-		same(t, "the list", names(bob), "search_tools", "call_tool")
-		same(t, "ada's search", find(ada, "read", 9), "gh__get_issue", "gh__get_secret")
-		same(t, "bob's search", find(bob, "read a secret", 1), "gh__get_issue")
-		same(t, "a stranger's search", find(as("eve"), "read", 9))
+		rig.Same(t, "the list", names(bob), "search_tools", "call_tool")
+		rig.Same(t, "ada's search", find(ada, "read", 9), "gh__get_issue", "gh__get_secret")
+		rig.Same(t, "bob's search", find(bob, "read a secret", 1), "gh__get_issue")
+		rig.Same(t, "a stranger's search", find(as("eve"), "read", 9))
 		rig.ClientOptions{}.New(t, w.URL+"/find", w.era).Tool("search_tools", `{"query":"read"}`).WantStatus(http.StatusUnauthorized)
 
-		equal(t, "the result", through(bob, "gh__get_issue", `{"number":7}`).Text(), `gh get_issue {"number":7}`)
+		rig.Equal(t, "the result", through(bob, "gh__get_issue", `{"number":7}`).Text(), `gh get_issue {"number":7}`)
 		event := w.Event("name", "gh__get_issue")
 		for member, want := range map[string]string{"method": "tools/call", "upstream": "gh", "principal": "bob", "ruleId": "guests", "decision": "allow"} {
-			equal(t, "the audited "+member, event.Text(member), want)
+			rig.Equal(t, "the audited "+member, event.Text(member), want)
 		}
-		equal(t, "the audited name", w.denied(through(bob, "gh__get_secret", "{}"), "no_rule_for_name").Text("name"), "gh__get_secret")
+		rig.Equal(t, "the audited name", w.denied(through(bob, "gh__get_secret", "{}"), "no_rule_for_name").Text("name"), "gh__get_secret")
 		bob.Tool("call_tool", `{"name":"gh__get_issue","number":7,"arguments":{"number":700}}`).WantError(rig.Pick(w.era, -32042, -31042))
-		same(t, "the calls", gh.called(), "get_issue")
+		rig.Same(t, "the calls", gh.called(), "get_issue")
 	})
 }
 
@@ -81,11 +81,11 @@ func TestAModelNeitherFindsNorRunsAnAppsOwnTool(t *testing.T) {
 			tool("show", "Shows an order.").With(`"_meta":{"ui":{"visibility":["app","model"]}}`))
 		w.start(`"upstreams":[%s],%s`, shop, searchView)
 		c := w.connect("/find")
-		same(t, "the search", find(c, "order", 9), "shop__show")
+		rig.Same(t, "the search", find(c, "order", 9), "shop__show")
 		w.denied(through(c, "shop__confirm", "{}"), "tool_app_only")
 		through(c, "shop__show", "{}").Result()
 		c.Tool("shop__confirm", "{}").Result() // as a host does for its app
-		same(t, "the calls", shop.called(), "show", "confirm")
+		rig.Same(t, "the calls", shop.called(), "show", "confirm")
 	})
 }
 
@@ -99,11 +99,11 @@ func TestSearchReturnsWholeDefinitions(t *testing.T) {
 		c := w.connect("/find")
 		result := c.Tool("search_tools", `{"query":"refund the payments of an invoice"}`).Result()
 		found := result.Get("structuredContent")
-		equal(t, "the ranking", strings.Join(found.Get("tools").Each("name"), " "), "pay__refundPayment pay__a")
-		equal(t, "the schema", found.Get("tools", "0", "inputSchema"), schema)
-		equal(t, "the text", result.Text("content", "0", "text"), string(found))
-		equal(t, "the result names the failed upstream", strings.Contains(string(result.Get("_meta", "run.fold/partialFailure")), `"down"`), true)
-		same(t, "a limit of one", find(c, "refund payment", 1), "pay__refundPayment")
+		rig.Equal(t, "the ranking", strings.Join(found.Get("tools").Each("name"), " "), "pay__refundPayment pay__a")
+		rig.Equal(t, "the schema", found.Get("tools", "0", "inputSchema"), schema)
+		rig.Equal(t, "the text", result.Text("content", "0", "text"), string(found))
+		rig.Equal(t, "the result names the failed upstream", strings.Contains(string(result.Get("_meta", "run.fold/partialFailure")), `"down"`), true)
+		rig.Same(t, "a limit of one", find(c, "refund payment", 1), "pay__refundPayment")
 		for _, arguments := range []rig.JSON{"", "{}", `{"query":7}`} {
 			c.Tool("search_tools", arguments).WantError(invalidParams)
 		}
@@ -125,10 +125,10 @@ func TestCallToolRelaysOneCallExactly(t *testing.T) {
 			}
 		}
 		const exact = `{"z":9223372036854775807,"a":1.0,"name":"gh__drop"}`
-		equal(t, "the result", through(c, "gh__get_issue", exact).Text(), "gh get_issue "+exact)
-		equal(t, "the result with no arguments", c.Tool("call_tool", `{"name":"gh__get_issue"}`).Text(), "gh get_issue")
+		rig.Equal(t, "the result", through(c, "gh__get_issue", exact).Text(), "gh get_issue "+exact)
+		rig.Equal(t, "the result with no arguments", c.Tool("call_tool", `{"name":"gh__get_issue"}`).Text(), "gh get_issue")
 		through(c, "gh__get_issue", "{}").WantError(rig.Pick(w.era, -32044, -31044))
-		same(t, "the calls", gh.called(), "get_issue", "get_issue")
+		rig.Same(t, "the calls", gh.called(), "get_issue", "get_issue")
 	})
 }
 
@@ -139,7 +139,7 @@ func TestCallToolCarriesQuestionsProgressAndHeaders(t *testing.T) {
 		direct, c := rig.ConnectSDK(t, w.URL, w.era), rig.ConnectSDK(t, w.URL+"/find", w.era)
 		for _, id := range []string{"old", "new"} {
 			for _, name := range []string{id + "__form", id + "__interview"} {
-				equal(t, name, c.Tool("call_tool", map[string]any{"name": name}), direct.Tool(name, nil))
+				rig.Equal(t, name, c.Tool("call_tool", map[string]any{"name": name}), direct.Tool(name, nil))
 			}
 			call := &mcp.CallToolParams{Name: "call_tool", Arguments: map[string]any{"name": id + "__progress"}}
 			call.SetProgressToken(id)
@@ -148,7 +148,7 @@ func TestCallToolCarriesQuestionsProgressAndHeaders(t *testing.T) {
 			}
 			rig.Eventually(t, "progress arrives", func() bool { return slices.Contains(c.Events.All(), "progress "+id+" 3") })
 		}
-		equal(t, "the mirrored headers", c.Tool("call_tool", map[string]any{"name": "new__region", "arguments": map[string]any{"region": "eu"}}), "new region|eu")
+		rig.Equal(t, "the mirrored headers", c.Tool("call_tool", map[string]any{"name": "new__region", "arguments": map[string]any{"region": "eu"}}), "new region|eu")
 		w.Stop()
 		for _, event := range w.Audit() {
 			if event.Text("name") == "call_tool" {
@@ -163,21 +163,21 @@ func TestViewsReloadLive(t *testing.T) {
 		gh := w.repo()
 		w.start(`"upstreams":[%s],"views":[{"id":"v","tools":["gh__drop"]}]`, gh)
 		c := w.connect("/v")
-		same(t, "the list", names(c), "gh__drop")
+		rig.Same(t, "the list", names(c), "gh__drop")
 		changes := watch(c)
 
 		w.reload(`"upstreams":[%s],"views":[{"id":"v","tools":["gh__get_*"]}]`, gh)
 		changes.Until(toolsChanged)
-		same(t, "the list", names(c), "gh__get_issue", "gh__get_secret")
+		rig.Same(t, "the list", names(c), "gh__get_issue", "gh__get_secret")
 		w.denied(c.Tool("gh__drop", "{}"), "outside_view")
 
 		w.reload(`"upstreams":[%s],"views":[{"id":"v","search":true}]`, gh)
 		changes.Until(toolsChanged)
-		same(t, "the list", names(c), "search_tools", "call_tool")
-		same(t, "the search", find(c, "drop", 9), "gh__drop")
+		rig.Same(t, "the list", names(c), "search_tools", "call_tool")
+		rig.Same(t, "the search", find(c, "drop", 9), "gh__drop")
 
 		w.reload(`"upstreams":[%s]`, gh)
 		c.Tool("gh__drop", "{}").WantStatus(http.StatusNotFound)
-		same(t, "the calls", gh.called())
+		rig.Same(t, "the calls", gh.called())
 	})
 }

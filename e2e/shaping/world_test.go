@@ -4,7 +4,6 @@ package shaping
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -126,17 +125,3 @@ func through(c *rig.Client, name string, arguments rig.JSON) *rig.Reply {
 }
 
 func watch(c *rig.Client) *rig.Stream { return c.Listen(`{"toolsListChanged":true}`) }
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func same(t testing.TB, what string, got []string, want ...string) {
-	t.Helper()
-	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-		t.Errorf("%s: got %q, want %q", what, got, want)
-	}
-}

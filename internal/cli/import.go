@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/foldmcp/fold/internal/atomicfile"
 	"github.com/foldmcp/fold/internal/cli/importer"
 	"github.com/foldmcp/fold/internal/command"
 )
@@ -108,21 +109,12 @@ func (f *importFlags) write(files []importer.File, source string) error {
 	return nil
 }
 
-// replace goes by way of a new file, so that a failure leaves the old one whole, and its mode or link does not carry over.
+// replace makes the file's directory if need be.
 func replace(path, text string, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	temporary, err := os.CreateTemp(filepath.Dir(path), ".import-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temporary.Name())
-	_, err = temporary.WriteString(text)
-	if err := errors.Join(err, temporary.Chmod(mode), temporary.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary.Name(), path)
+	return atomicfile.Write(path, []byte(text), mode)
 }
 
 func (f *importFlags) describe(plan *importer.Plan, p *page) {

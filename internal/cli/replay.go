@@ -137,6 +137,9 @@ func (r *replayer) readLine(ctx context.Context, at location, line []byte) {
 	if _, wrongType := errors.AsType[*json.SemanticError](err); err != nil && !wrongType {
 		r.report.unreadable(at, "it is not one whole JSON object")
 		return
+	} else if line[0] == '[' {
+		r.report.unreadable(at, "it is a JSON array; put one event on each line, as jq -c '.[]' does")
+		return
 	} else if err != nil || e.Time == "" || e.Outcome == "" {
 		r.report.unreadable(at, "it is JSON, but not an audit event")
 		return

@@ -44,7 +44,7 @@ type ruling struct {
 type judge struct {
 	auth         config.Auth
 	names        *standIn // with no policy, so it only routes
-	routes       *lru.Cache[[2]string, route]
+	routes       *lru.Cache[[2]string, router.Location]
 	upstreams    []string
 	undiscovered error
 
@@ -59,8 +59,6 @@ type claimingTenant struct {
 	selects   func(*authn.Principal) bool // claims aside
 }
 
-type route struct{ upstream, name, refusal string }
-
 func newJudge(ctx context.Context, h Host, cfg *config.Config, timeout time.Duration) (*judge, error) {
 	routing := *cfg
 	routing.Auth, routing.Policy, routing.Tenants, routing.Hook, routing.Pinning = config.Auth{}, nil, nil, nil, nil
@@ -72,7 +70,7 @@ func newJudge(ctx context.Context, h Host, cfg *config.Config, timeout time.Dura
 		auth: cfg.Auth, names: names, byClaims: map[string]claimingTenant{}, hiding: map[string]*selector.Index{},
 		worst: policy.Compile(assuming(cfg.Policy, config.Deny)), best: policy.Compile(assuming(cfg.Policy, config.Allow)),
 	}
-	j.routes, _ = lru.New[[2]string, route](maxRoutes) // fails only for a size below one
+	j.routes, _ = lru.New[[2]string, router.Location](maxRoutes) // fails only for a size below one
 	if cfg.Discovery != nil {
 		_, _, j.undiscovered = names.discover(ctx, timeout)
 	}
@@ -149,13 +147,13 @@ func (j *judge) access(ctx context.Context, e *event, method string) ruling {
 		return ruling{lacks: "text that was clipped"}
 	}
 	if _, _, qualified := catalog.Unqualify(e.Name); method != wire.ReadResource || qualified {
-		switch to := j.route(ctx, method, e.Name); {
-		case to.refusal == unknownNamespace && j.undiscovered != nil:
+		switch to := j.locate(ctx, method, e.Name); {
+		case to.Refusal == unknownNamespace && j.undiscovered != nil:
 			return ruling{lacks: "discovery"}
-		case to.refusal != "":
-			return refused(to.refusal)
+		case to.Refusal != "":
+			return refused(to.Refusal)
 		default:
-			return j.use(e, who, to.upstream, method, to.name)
+			return j.use(e, who, to.Upstream, method, to.Name)
 		}
 	}
 	return j.read(e, who)
@@ -172,14 +170,10 @@ func (j *judge) trusts(who *authn.Principal) bool {
 		who.Issuer == authn.APIKeyIssuer && slices.ContainsFunc(j.auth.APIKeys, func(k config.APIKey) bool { return k.Sub == who.Subject })
 }
 
-func (j *judge) route(ctx context.Context, method, name string) route {
+func (j *judge) locate(ctx context.Context, method, name string) router.Location {
 	to, ok := j.routes.Get([2]string{method, name})
 	if !ok {
-		if e, err := j.names.Explain(ctx, router.Question{Method: method, Name: name}); err != nil {
-			to.refusal = wire.AsError(err).Reason
-		} else {
-			to = route{e.Upstream, e.BareName, e.Reason}
-		}
+		to = j.names.Locate(ctx, method, name)
 		j.routes.Add([2]string{method, name}, to)
 	}
 	return to

@@ -57,7 +57,7 @@ func (s *standIn) checkServices(ctx context.Context, timeout time.Duration) []se
 }
 
 func checkRedis(ctx context.Context, address string) error {
-	store, err := redis.Open(address, quiet)
+	store, err := redis.Open(address, quiet, redis.Options{})
 	if err != nil {
 		return err
 	}

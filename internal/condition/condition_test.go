@@ -1,6 +1,7 @@
 package condition
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -139,4 +140,46 @@ func BenchmarkLongList(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func TestAPatternFromTheArgumentsIsLimited(t *testing.T) {
+	c := compiled(t, `"a".matches(args.pattern)`)
+	for repeats, fits := range map[int]bool{1: true, 20: false} {
+		_, err := c.Holds(&Facts{Args: []byte(`{"pattern":"` + strings.Repeat("[ab]{1000}", repeats) + `"}`)})
+		if (err == nil) != fits {
+			t.Errorf("%d,000 instructions: %.200v", repeats, err)
+		}
+	}
+}
+
+func TestTheCostOfArgumentsGrowsLinearly(t *testing.T) {
+	c := compiled(t, "args.l.all(x, x.a == 1)")
+	cost := func(n int) float64 {
+		args := []byte(`{"l":[` + strings.Repeat(`{"a":1},`, n) + `{"a":1}]}`)
+		return testing.AllocsPerRun(1, func() {
+			if holds, err := c.Holds(&Facts{Args: args}); !holds {
+				t.Error(err)
+			}
+		})
+	}
+	if small, large := cost(100), cost(1000); large > 15*small {
+		t.Errorf("%v allocations, and %v for ten times as much", small, large)
+	}
+}
+
+// If a condition holds, an upstream that reads the arguments with encoding/json, which ignores case, agrees.
+func FuzzArguments(f *testing.F) {
+	for _, args := range []string{`{"force":false}`, `{"Force":true}`, `{"force":false,"force":true}`, `{"a":[{"b":1e2}]}`} {
+		f.Add([]byte(args))
+	}
+	c, err := Compile("!has(args.force) || args.force != true")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, args []byte) {
+		var upstream struct{ Force bool }
+		if holds, _ := c.Holds(&Facts{Args: args}); holds && json.Unmarshal(args, &upstream) == nil && upstream.Force {
+			t.Error("the upstream would be forced")
+		}
+	})
 }

@@ -86,8 +86,8 @@ func follow(ref string, lookup func(string) (string, bool), shape func(string) s
 		return nil, fmt.Errorf("%s is not set", ref)
 	}
 	return secret.Follow(ref, lookup, func(text string) (string, error) {
-		switch text = strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n"); {
-		case strings.TrimSpace(text) == "":
+		switch text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")); {
+		case text == "":
 			return "", fmt.Errorf("%s is empty", ref)
 		case !fitsHeader(text):
 			return "", fmt.Errorf("%s holds a line break or another control character", ref)

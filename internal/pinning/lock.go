@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -50,7 +51,9 @@ func decode(text []byte) (*Lock, error) {
 		return nil, errors.New("the file is empty")
 	}
 	root, err := parse(text, formDepth+maxDepth)
-	if err != nil {
+	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:min(bad.ByteOffset, int64(len(text)))], []byte("\n")), bad.Err)
+	} else if err != nil {
 		return nil, err
 	}
 	top, err := root.object("the file")

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
 
@@ -120,7 +121,8 @@ func TestTheFileShowsEverythingToAReviewer(t *testing.T) {
 func TestABadFileIsAnErrorThatNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                                  "empty",
-		"{\n<<<<<<< HEAD":                      "invalid character '<'",
+		"{\n<<<<<<< HEAD":                      "line 2: invalid character '<'",
+		"{\"upstreams\":{\n\"a\":{},\n}}":      "line 2: invalid character ','",
 		`{"version":1,"upstreams":{`:           "unexpected EOF",
 		`{"version":1,"upstreams":{}} {}`:      "text follows",
 		`[]`:                                   "not an object",
@@ -141,6 +143,27 @@ func TestABadFileIsAnErrorThatNamesTheCause(t *testing.T) {
 	}
 	if err := new(Pins).Approve("t", []byte(nested(maxDepth+1))); err == nil {
 		t.Error("a definition is approved that the file cannot hold")
+	}
+}
+
+func TestAFileThatPowerShellRedirectedIsRead(t *testing.T) {
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(`{"version":1,"upstreams":{"a":{"t":[{"title":"é"}]}}}`)
+	if l, err := load(t, wide); err != nil || l.Upstream("a").Check("t", []byte(`{"title":"é"}`)) != "" {
+		t.Errorf("the tool is not approved: %v", err)
+	}
+}
+
+func TestTheCostOfACheckGrowsLinearly(t *testing.T) {
+	cost := func(n int) float64 {
+		definition, pins := []byte(`{"enum":[`+strings.Repeat(nested(maxDepth-2)+",", n)+"1]}"), new(Pins)
+		return testing.AllocsPerRun(1, func() {
+			if err := pins.Approve("t", definition); err != nil || pins.Check("t", definition) != "" {
+				t.Errorf("it is not approved: %v", err)
+			}
+		})
+	}
+	if small, large := cost(2), cost(20); large > 15*small {
+		t.Errorf("%v allocations, and %v for ten times as much", small, large)
 	}
 }
 

@@ -54,13 +54,7 @@ func (rt *Router) withheld(c *call) (reason string, err error) {
 			return reasonAppOnly, nil
 		}
 	}
-	if m.shape == nil {
-		return "", nil
-	}
-	if reason = m.shape.Withholds(m.namespace, c.use.name); reason == "" && m.shape.Public(m.namespace, c.use.name) != c.event.Name {
-		reason = catalog.ReasonRenamed
-	}
-	if reason != "" || !m.shape.Closed() {
+	if reason = c.shapedOut(); reason != "" || !m.shape.Closed() {
 		return reason, nil
 	}
 	tools, err := rt.tools(c, (*catalog.Shelf).Get)
@@ -71,6 +65,16 @@ func (rt *Router) withheld(c *call) (reason string, err error) {
 		return "", err // what cannot be read cannot be approved
 	}
 	return tools.Withholds(c.use.name, m.shape), nil
+}
+
+// shapedOut returns why the configuration withholds the called tool, whatever its upstream lists, or "".
+func (c *call) shapedOut() string {
+	m := c.member
+	reason := m.shape.Withholds(m.namespace, c.use.name)
+	if reason == "" && m.shape != nil && m.shape.Public(m.namespace, c.use.name) != c.event.Name {
+		return catalog.ReasonRenamed
+	}
+	return reason
 }
 
 // A reader is one of a shelf's ways to get a list.

@@ -89,7 +89,7 @@ func (rt *Router) Explain(ctx context.Context, q Question) (*Explanation, error)
 		return nil, err
 	}
 	if err = c.resolveTenant(); err == nil {
-		err = rt.rehearse(ctx, c, q.Arguments)
+		err = rt.rehearse(ctx, c, q.Arguments, rt.authorize)
 	}
 	if err != nil && c.unread != nil {
 		return nil, fmt.Errorf("the answer depends on the tool's definition or annotations, which cannot be read: %w", c.unread)
@@ -98,8 +98,8 @@ func (rt *Router) Explain(ctx context.Context, q Question) (*Explanation, error)
 	return e, nil
 }
 
-// rehearse routes and authorizes a call that no client sent.
-func (rt *Router) rehearse(ctx context.Context, c *call, arguments string) error {
+// rehearse routes a call that no client sent, and hands it to the next stage.
+func (rt *Router) rehearse(ctx context.Context, c *call, arguments string, next func(*call) error) error {
 	c.x.Init(nil, new(http.Request).WithContext(ctx))
 	key := "name"
 	if c.event.Method == wire.ReadResource {
@@ -115,7 +115,7 @@ func (rt *Router) rehearse(ctx context.Context, c *call, arguments string) error
 	if err := rt.route(c); err != nil {
 		return err
 	}
-	return rt.authorize(c)
+	return next(c)
 }
 
 func (e *Explanation) conclude(c *call, err error) {

@@ -2,6 +2,7 @@ package search
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -158,4 +159,31 @@ func BenchmarkNewIndex(b *testing.B) {
 	for b.Loop() {
 		NewIndex(tools)
 	}
+}
+
+func TestTextPastTheLimitsCostsNothing(t *testing.T) {
+	cost := func(n int) (indexing, searching float64) {
+		var text strings.Builder
+		for i := range n {
+			fmt.Fprintf(&text, "Word%d ", i)
+		}
+		index := indexOf(`{"description":"` + text.String() + `"}`)
+		return float64(len(index.postings)), testing.AllocsPerRun(1, func() { found(index, text.String()) })
+	}
+	terms, allocations := cost(2 * maxWords)
+	if moreTerms, more := cost(20 * maxWords); moreTerms != terms || more > 2*allocations {
+		t.Errorf("%v terms and %v allocations; for ten times the text, %v and %v", terms, allocations, moreTerms, more)
+	}
+}
+
+func FuzzSearch(f *testing.F) {
+	f.Add(`{"name":"getHTTPServer","inputSchema":{"properties":{"a":{"enum":["東京",[]]}}}}`, "http 東")
+	f.Add(`["a",{"name":`, "\xff")
+	f.Fuzz(func(t *testing.T, tool, query string) {
+		for _, hit := range Search([]*Index{indexOf(tool)}, query, 5) {
+			if hit.Tool != 0 || !(hit.Score > 0) || math.IsInf(hit.Score, 0) {
+				t.Errorf("%+v", hit)
+			}
+		}
+	})
 }

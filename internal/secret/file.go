@@ -30,7 +30,7 @@ func readText(path string) (string, error) {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	text := strings.TrimRight(string(data), "\r\n")
+	text := strings.TrimSpace(string(data))
 	switch {
 	case err != nil:
 		return "", err

@@ -16,7 +16,7 @@ import (
 func noEnv(string) (string, bool) { return "", false }
 
 func TestFilesAsEditorsSaveThem(t *testing.T) {
-	for _, text := range []string{"k y", "k y\n", "\ufeffk y\r\n", "\xff\xfek\x00 \x00y\x00\r\x00\n\x00"} {
+	for _, text := range []string{"k y", "k y\n", "\n k y\t\n  \n", "\ufeffk y\r\n", "\xff\xfek\x00 \x00y\x00\r\x00\n\x00"} {
 		if got, ok := Lookup(noEnv)("file:" + secrettest.File(t, text)); got != "k y" || !ok {
 			t.Errorf("%q: got %q", text, got)
 		}

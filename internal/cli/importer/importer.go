@@ -77,6 +77,10 @@ func Read(path string, discoveryPort int) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	return plan(path, text, discoveryPort)
+}
+
+func plan(path string, text []byte, discoveryPort int) (*Plan, error) {
 	d, err := parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -89,10 +93,10 @@ func Read(path string, discoveryPort int) (*Plan, error) {
 	for _, in := range slices.Concat(d.Inputs, settings.Inputs) {
 		j.inputs[in.ID] = in.Description
 	}
+	if len(d.MCPServers)+len(d.Servers)+len(settings.Servers) > maxServers {
+		return nil, fmt.Errorf("%s lists more than %d servers", path, maxServers)
+	}
 	for _, servers := range []map[string]jsontext.Value{d.MCPServers, d.Servers, settings.Servers} {
-		if len(servers) > maxServers {
-			return nil, fmt.Errorf("%s lists more than %d servers", path, maxServers)
-		}
 		for _, name := range slices.Sorted(maps.Keys(servers)) {
 			if servers[name].Kind() != '{' { // people write comments so
 				j.Notes = append(j.Notes, Note{name, "it is not an object, so it is not taken for a server"})
@@ -136,7 +140,7 @@ func (j *job) add(name string, text jsontext.Value) error {
 			ignored = append(ignored, key)
 		}
 	}
-	s := &server{job: j, name: name, id: j.idFor(name), entry: e}
+	s := &server{job: j, name: name, id: j.idFor(name), entry: e, needed: map[string]Variable{}, numbered: map[string]int{}}
 	kind, err := s.convert()
 	if err != nil {
 		return err
@@ -159,7 +163,9 @@ type server struct {
 	entry
 	name, id string
 	needs    []Variable
-	tools    *config.Tools // nil shows all
+	needed   map[string]Variable // needs, by name
+	numbered map[string]int      // by the name that was wanted, the last number that need gave it
+	tools    *config.Tools       // nil shows all
 }
 
 func (s *server) convert() (kind string, err error) {
@@ -190,7 +196,9 @@ func (e *entry) shape() (*config.Tools, error) {
 		return nil, errors.New("it has both enabledTools and includeTools; keep one")
 	case t.Include != nil && len(t.Include) == 0:
 		return nil, errors.New("its list of tools to include is empty")
-	case slices.ContainsFunc(names, func(name string) bool { return name == "" || strings.ContainsAny(name, "*(") }):
+	case slices.ContainsFunc(names, func(name string) bool {
+		return name == "" || name != strings.TrimSpace(name) || strings.ContainsAny(name, "*(")
+	}):
 		return nil, errors.New("its lists of tools hold something other than a plain name")
 	case len(names) == 0:
 		return nil, nil

@@ -9,8 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"github.com/foldmcp/fold/pkg/config"
 )
 
 func read(t *testing.T, text string) (*Plan, error) {
@@ -137,19 +140,84 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 
 func TestABadFileIsExplainedWithoutQuotingIt(t *testing.T) {
 	for text, want := range map[string]string{
-		"{\n\"a\": hunter2}":             "line 2, column 6",
-		`{"mcpServers":"hunter2"}`:       `"/mcpServers" has the wrong type`,
-		`{"mcpServers":{"a":{},"a":{}}}`: `"/mcpServers/a" is there twice`,
-		`["hunter2"]`:                    "must be a JSON object",
-		`{}`:                             "lists no enabled servers",
-		"\r\n":                           "it is empty",
-		"```json\n{}\n```":               "Markdown fence",
-		strings.Repeat("[", 1<<20):       "more than 200000",
+		"{\n\"a\": hunter2}":                "line 2, column 6",
+		`{"mcpServers":"hunter2"}`:          `"/mcpServers" has the wrong type`,
+		`{"mcpServers":{"a":{},"a":{}}}`:    `"/mcpServers/a" is there twice`,
+		`["hunter2"]`:                       "must be a JSON object",
+		`{}`:                                "lists no enabled servers",
+		servers(maxServers + 1):             "more than 1000 servers",
+		strings.Repeat(" ", maxFileBytes+1): "larger than 16 MiB",
+		"\r\n":                              "it is empty",
+		"```json\n{}\n```":                  "Markdown fence",
+		strings.Repeat("[", 1<<20):          "more than 200000",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.40s gave %v, want %s", text, err, want)
 		}
 	}
+}
+
+func servers(n int) string {
+	entries := make([]string, n)
+	for i := range entries {
+		entries[i] = fmt.Sprintf(`"s%d":{"command":"x","env":{"KEY":"secret%[1]d"}}`, i)
+	}
+	return `{"mcpServers":{` + strings.Join(entries, ",") + "}}"
+}
+
+func TestTheCostOfAFileGrowsLinearly(t *testing.T) {
+	flags := func(n int) string {
+		var args strings.Builder
+		for i := range n {
+			fmt.Fprintf(&args, `"--token","secret%d",`, i)
+		}
+		return `{"mcpServers":{"a":{"command":"x","args":[` + args.String() + `]}}}`
+	}
+	for name, file := range map[string]func(int) string{"servers": servers, "secret arguments": flags} {
+		cost := func(n int) float64 {
+			text := []byte(file(n))
+			return testing.AllocsPerRun(1, func() {
+				if p, err := plan("mcp.json", text, 8090); err != nil || runtime.GOOS != "windows" && len(p.Variables) != n {
+					t.Errorf("%d %s are not all imported: %v", n, name, err)
+				}
+			})
+		}
+		if small, large := cost(30), cost(300); large > 20*small {
+			t.Errorf("%s: %v allocations, and %v for ten times as many", name, small, large)
+		}
+	}
+}
+
+func TestAToolNameWithAStraySpaceLeavesItsServerOut(t *testing.T) {
+	if got := public(t, `"command":"x","disabledTools":["drop "]`); !strings.Contains(got, "other than a plain name") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func FuzzImport(f *testing.F) {
+	f.Add(`{"mcpServers":{"a b":{"command":"x","args":["--key=k","${env:A}"],"env":{"K":"${input:k}","N":1},"cwd":"~/a"}}}`)
+	f.Add(`{"servers":{"a":{"url":"https://u:p@a.example/mcp?v=1","headers":{"X-Region":"eu"},"enabledTools":["t"]}}, /* */}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "envFile") || strings.Contains(text, `\u`) { // it would read a file of the fuzzer's choice
+			return
+		}
+		p, err := plan("mcp.json", []byte(text), 8090)
+		if p == nil {
+			return
+		} else if err != nil {
+			t.Fatalf("a server that fold refuses was not left out: %v", err)
+		}
+		for _, file := range p.Files {
+			if file.Path == ConfigFile {
+				_, err = config.Parse([]byte(file.Text))
+			} else {
+				err = yaml.Unmarshal([]byte(file.Text), new(yaml.Node))
+			}
+			if err != nil || !filepath.IsLocal(file.Path) {
+				t.Errorf("%s: %v\n%s", file.Path, err, file.Text)
+			}
+		}
+	})
 }
 
 func TestAShellReadsAQuotedWordAsItWas(t *testing.T) {

@@ -112,6 +112,7 @@ func (s *server) credential(header, text string) (config.UpstreamAuth, error) {
 		auth.SecretRef = v[0].variable
 	} else {
 		s.needs = nil
+		clear(s.needed)
 		auth.SecretRef = s.hide("", place+", with its placeholders filled in", name).variable
 	}
 	return auth, nil

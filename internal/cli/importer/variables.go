@@ -129,8 +129,7 @@ func (s *server) resolve(inside string) (piece, error) {
 		v.inherited = false
 		return s.need(v, name), nil
 	}
-	s.needs = append(s.needs, v)
-	return piece{variable: name}, nil
+	return s.use(v), nil
 }
 
 // hide returns a variable to stand for a secret that the file holds at the given place.
@@ -147,20 +146,28 @@ func (s *server) need(v Variable, want string) piece {
 		if v.Name = want; n == 1 {
 			v.Name = upper(s.id + "_" + want)
 		} else if n > 1 {
+			n = max(n, s.numbered[want])
+			s.numbered[want] = n
 			v.Name = upper(fmt.Sprint("mcp_", s.id, "_", want, "_", n))
 		}
 		other, taken := s.find(v.Name)
 		same := other.value == v.value && (v.value != "" || other.From == v.From)
 		if variableName.MatchString(v.Name) && !reserved.MatchString(v.Name) && (!taken || same) {
-			s.needs = append(s.needs, v)
-			return piece{variable: v.Name}
+			return s.use(v)
 		}
 	}
 }
 
+func (s *server) use(v Variable) piece {
+	if _, known := s.needed[v.Name]; !known {
+		s.needs, s.needed[v.Name] = append(s.needs, v), v
+	}
+	return piece{variable: v.Name}
+}
+
 func (s *server) find(name string) (Variable, bool) {
-	if at := slices.IndexFunc(s.needs, func(v Variable) bool { return v.Name == name }); at >= 0 {
-		return s.needs[at], true
+	if v, ok := s.needed[name]; ok {
+		return v, true
 	}
 	v, ok := s.variables[name]
 	return v, ok

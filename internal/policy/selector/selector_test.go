@@ -1,7 +1,9 @@
 package selector
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -65,4 +67,23 @@ func TestClaimsCompareByValue(t *testing.T) {
 			}
 		}
 	}
+}
+
+func FuzzClaim(f *testing.F) {
+	f.Add(`100`, `[1E+2,"a"]`)
+	f.Add(`"é"`, `"\u00e9"`)
+	f.Add(`0.05`, `-5.00e-2`)
+	longExponent := regexp.MustCompile(`[eE][-+]?\d{4}`) // the oracle would write the number out
+	f.Fuzz(func(t *testing.T, rule, token string) {
+		want, got := jsontext.Value(strings.TrimSpace(rule)), jsontext.Value(strings.TrimSpace(token))
+		if !want.IsValid() || !got.IsValid() || !strings.ContainsRune(`"0tf`, rune(want.Kind())) || longExponent.MatchString(rule+token) {
+			return
+		}
+		x, s := NewIndex(), &config.Subjects{Claims: map[string]jsontext.Value{"c": want}}
+		x.Add(s)
+		p := &authn.Principal{Claims: map[string]jsontext.Value{"c": got}}
+		if matched := len(x.Match(nil, p)) == 1; matched != selectortest.Matches(s, p) {
+			t.Errorf("matched: %v", matched)
+		}
+	})
 }
