@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -145,6 +146,12 @@ func TestRegistryToolsBehindTheGateway(t *testing.T) {
 	write(t, dir, "my_tool.yaml", subprocess("changed"))
 	c.loses(t, "my-tool")
 	shows(t, p, "/status", "awaits approval")
+}
+
+func TestProvidersAreServedOnLoopbackUnlessToldOtherwise(t *testing.T) {
+	_, config := folder(t, "")
+	cmd := exec.Command(proc.Binary(t, "fold-discovery"), "--config", config, "--port", "0", "--state-file", filepath.Join(t.TempDir(), "state"))
+	must(t, holds(proc.Start(t, cmd).Stderr.Await(t, `listening addr=(.*)\n`)[1], "127.0.0.1:"))
 }
 
 func TestRestartWithASourceDownLosesNothing(t *testing.T) {

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 func reapOrphans(t *testing.T) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var reaper sync.WaitGroup
-	reaper.Go(func() { ReapOrphans(ctx) })
+	reaper.Go(func() { reapAfter(ctx, time.Minute) })
 	t.Cleanup(func() { cancel(); reaper.Wait() })
 }
 

@@ -29,7 +29,9 @@ func startClaimed(cmd *exec.Cmd) error {
 
 // ReapOrphans collects the processes that PID 1 or a subreaper inherits, until
 // ctx ends. It never takes the exit status of a [Child].
-func ReapOrphans(ctx context.Context) {
+func ReapOrphans(ctx context.Context) { reapAfter(ctx, grace) }
+
+func reapAfter(ctx context.Context, grace time.Duration) {
 	sigchld := make(chan os.Signal, 1)
 	signal.Notify(sigchld, unix.SIGCHLD)
 	defer signal.Stop(sigchld)
@@ -42,7 +44,7 @@ func ReapOrphans(ctx context.Context) {
 		}
 		var retry <-chan time.Time
 		if pid > 0 {
-			if reap(pid, time.Since(since)) {
+			if reap(pid, time.Since(since) >= grace) {
 				continue
 			}
 			retry = time.After(2 * time.Millisecond)
@@ -55,7 +57,7 @@ func ReapOrphans(ctx context.Context) {
 	}
 }
 
-func reap(pid int, age time.Duration) bool {
+func reap(pid int, overdue bool) bool {
 	starting.Lock()
 	defer starting.Unlock()
 	if _, ok := claimed.Load(pid); ok {
@@ -63,7 +65,7 @@ func reap(pid int, age time.Duration) bool {
 	}
 	// One in this process's own group is likely a plain os/exec command,
 	// whose Wait gets the first chance.
-	if group, err := unix.Getpgid(pid); err != nil || group == unix.Getpgrp() && age < grace {
+	if group, err := unix.Getpgid(pid); err != nil || group == unix.Getpgrp() && !overdue {
 		return false
 	}
 	_, err := unix.Wait4(pid, nil, unix.WNOHANG, nil)

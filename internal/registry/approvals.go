@@ -24,11 +24,11 @@ type approvals struct {
 }
 
 type approval struct {
-	Source string    `json:"source"`
-	Origin string    `json:"origin"`
-	ID     string    `json:"id"`
-	Digest string    `json:"digest"`
-	Time   time.Time `json:"time"`
+	Source string `json:"source"`
+	Origin string `json:"origin"`
+	ID     string `json:"id"`
+	Digest string `json:"digest"`
+	Time   string `json:"time"` // for readers of the file
 }
 
 func (a approval) key() string { return a.Source + " " + a.Origin }
@@ -59,7 +59,7 @@ func (a *approvals) add(members []*member) error {
 		return fmt.Errorf("not approved, as --state-file cannot be read: %w", err)
 	}
 	for _, m := range members {
-		next[m.label()] = approval{m.feed.Name, m.Origin, m.Entry.ID, m.digest, time.Now().UTC()}
+		next[m.label()] = approval{m.feed.Name, m.Origin, m.Entry.ID, m.digest, time.Now().UTC().Format(time.RFC3339)}
 	}
 	if len(next) > maxApprovals {
 		return fmt.Errorf("there are already %d approvals; remove old ones from --state-file and restart", maxApprovals)

@@ -119,7 +119,10 @@ func TestApprovalsAsEditorsSaveThem(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune(oneApproval)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	for _, text := range []string{oneApproval, "\ufeff" + oneApproval, strings.ReplaceAll(oneApproval, "\n", " \r\n"), string(wide)} {
+	for _, text := range []string{
+		oneApproval, "\ufeff" + oneApproval, strings.ReplaceAll(oneApproval, "\n", " \r\n"), string(wide),
+		strings.Replace(oneApproval, "}]", `, "time": "2026-01-02 10:00"},]`, 1) + "// pruned",
+	} {
 		path := filepath.Join(t.TempDir(), "state.json")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -41,9 +42,14 @@ func readState[T any](path string) (items []T, found bool, err error) {
 	return items, true, nil
 }
 
+// parseState allows comments and trailing commas, as people remove items by hand.
 func parseState[T any](data []byte) ([]T, error) {
+	data, err := hujson.Standardize(append(data, '\n'))
+	if err != nil {
+		return nil, err
+	}
 	var state stateFile[T]
-	err := json.Unmarshal(data, &state, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(data, &state, json.RejectUnknownMembers(true))
 	if state.Version != stateVersion && (err == nil || state.Version != 0) {
 		return nil, fmt.Errorf("it has format version %d, and this build reads %d", state.Version, stateVersion)
 	}

@@ -68,6 +68,8 @@ func TestDefinitions(t *testing.T) {
 		"connection: {command: x, env: [A=hunter2]}": "line 1, column 31: connection.env: must be keys with values",
 		"name: a\n---\nname: b":                      "line 3, column 1: a second document starts here; a file holds one",
 		"env: {KEY: *hunter2}":                       "yaml: unknown anchor referenced (indent with plain spaces, not tabs, and quote a value that starts with * or @)",
+		"name: a\nconnection:\n\tport: 1":            "yaml: line 3: found character that cannot start any token (indent with plain spaces, not tabs, and quote a value that starts with * or @)",
+		"mode: http.":                                `line 1, column 7: mode: must be one of http, sse, subprocess; did you mean "http"?`,
 		"# nothing":                                  "is empty",
 		"name: a":                                    "connection: needs a url, a host and port, or a command",
 		"mode: subprocess":                           "connection.command: is required with mode subprocess",

@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"github.com/foldmcp/fold/internal/registry"
+	"github.com/foldmcp/fold/internal/source/kube"
 	"github.com/foldmcp/fold/internal/source/yamlfile"
 	"github.com/foldmcp/fold/internal/state"
 )
 
 type file struct {
-	Discovery *section `yaml:"discovery"`
+	Discovery *section       `yaml:"discovery"`
+	Sources   []sourceConfig `yaml:"sources"` // short for discovery.sources
 }
 
 type section struct {
@@ -144,14 +146,31 @@ func read(path string) (*section, error) {
 	if err := yamlfile.Decode(data, &content); err != nil {
 		return nil, err
 	}
-	s := content.Discovery
+	s := cmp.Or(content.Discovery, new(section))
+	if s.Sources == nil {
+		s.Sources = content.Sources
+	} else if content.Sources != nil {
+		return nil, errors.New("sources: is under discovery too; write one list")
+	}
 	switch {
-	case s == nil || len(s.Sources) == 0 && or(s.Enabled, true):
+	case len(s.Sources) == 0 && or(s.Enabled, true):
 		return nil, errors.New("discovery.sources: needs at least one source")
 	case or(s.Security.MaxPerSource, 1)*or(s.Security.MaxPerMinute, 1) == 0 || or(s.Security.HealthTimeout, 1) == 0:
 		return nil, errors.New("discovery.security: max_providers_per_source, max_registration_rate and health_check_timeout_s must be more than 0")
 	}
-	return s, nil
+	return s, errors.Join(
+		checkNamespaces("discovery.security.allowed_namespaces", s.Security.AllowedNamespaces...),
+		checkNamespaces("discovery.security.denied_namespaces", s.Security.DeniedNamespaces...))
+}
+
+// checkNamespaces refuses a name that nothing can have, as it would match nothing without a word.
+func checkNamespaces(setting string, names ...string) error {
+	for _, name := range names {
+		if !kube.IsLabel(name) {
+			return fmt.Errorf("%s: %.80q is not the name of one namespace, which has only lowercase letters, digits and hyphens", setting, name)
+		}
+	}
+	return nil
 }
 
 // inFile names the file on every line of an error.

@@ -16,7 +16,9 @@ import (
 func load(t *testing.T, text string, flags Flags) (registry.Options, error) {
 	t.Chdir(t.TempDir())
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	for _, variable := range []string{"XDG_STATE_HOME", "HOME", "LocalAppData"} {
+		t.Setenv(variable, t.TempDir())
+	}
 	if flags.Selector, flags.ClusterDomain = "a=b", "cluster.local"; text != "" {
 		flags.Config = "d.yaml"
 		if err := os.WriteFile(flags.Config, []byte(text), 0o600); err != nil {
@@ -100,6 +102,32 @@ func TestWithoutAFileServicesAreListed(t *testing.T) {
 	}
 }
 
+func TestFileAsEditorsSaveIt(t *testing.T) {
+	const plain = "# café\nsources:\n  - type: docker\n    mode: authoritative\n"
+	for _, text := range []string{
+		plain, "\ufeff" + plain, "---\n" + plain + "...\n", strings.TrimSpace(plain),
+		strings.ReplaceAll(plain, "\n", " \r\n"), strings.Replace(plain, "docker", `" Docker "`, 1),
+		"discovery:\n  " + strings.ReplaceAll(plain, "\n", "\n  "),
+	} {
+		if opts, err := load(t, text, Flags{}); err != nil || feeds(opts) != "docker priority=2 removes=true ttl=1m30s watch=true guarded=true" {
+			t.Errorf("%q gives %s, %v", text, feeds(opts), err)
+		}
+	}
+}
+
+func TestOnlyWhatASourceListsDecidesItsMemory(t *testing.T) {
+	settings := func(source string) string {
+		opts, err := load(t, "sources: [{type: kubernetes, "+source+"}]", proxy)
+		if err != nil || opts.StateFile == "" {
+			t.Fatalf("%+v, %v", opts, err)
+		}
+		return opts.Feeds[0].Settings
+	}
+	if first := settings("namespaces: a"); first != settings("namespaces: [a], ttl_s: 1, mode: additive") || first == settings("namespaces: b") {
+		t.Error("the settings do not follow the namespaces alone")
+	}
+}
+
 func TestMistakes(t *testing.T) {
 	for _, c := range []struct {
 		text  string
@@ -118,6 +146,12 @@ d.yaml: line 5, column 3: discovery.securty: unknown key; did you mean "security
 		{text: "discovery: {refresh_interval_s: 0, sources: [{type: docker}]}", want: "at least 10ms"},
 		{text: "discovery: {sources: [{type: docker}], security: {max_registration_rate: 0}}", want: "more than 0"},
 		{text: "discovery:", want: "needs at least one source"},
+		{text: "sources: [{type: docker}]\ndiscovery: {sources: [{type: docker}]}", want: "write one list"},
+		{text: "discovery:\n  sources: [{type: docker}]\n  security:\n    denied_namespaces: kube-system, default", want: `denied_namespaces: "kube-system, default" is not the name of one`},
+		{text: "sources: [{type: kubernetes, namespaces: [Prod]}]", want: `namespaces: "Prod" is not`},
+		{flags: Flags{Namespace: "a,b"}, want: `--namespace: "a,b" is not`},
+		{text: "discovery:\n\tenabled: true", want: "line 2: found character that cannot start any token (indent with plain spaces, not tabs"},
+		{text: "discovery:\n  enabled:\u00a0true\n  sources: []", want: "plain spaces"},
 		{want: "not running in a Kubernetes Pod"},
 		{flags: Flags{Kube: kube.Access{API: "http://api.test", TokenFile: "t"}}, want: "--token-file needs an https"},
 		{flags: Flags{Strategies: []string{"statc"}}, want: `--allow-auth-strategies[0]: must be one of`},

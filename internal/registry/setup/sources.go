@@ -115,11 +115,12 @@ func (b builder) scope(c sourceConfig) (kube.Scope, error) {
 	if !or(c.InCluster, true) && b.flags.Kube.API == "" {
 		return kube.Scope{}, errors.New("in_cluster is false, so set --kube-api, for example to the address of kubectl proxy")
 	}
-	if slices.Contains(c.Namespaces, "") {
-		return kube.Scope{}, errors.New("namespaces holds an empty name")
+	setting := "namespaces"
+	if len(c.Namespaces) == 0 && b.flags.Namespace != "" {
+		setting, c.Namespaces = "--namespace", []string{b.flags.Namespace}
 	}
-	if c.Namespaces == nil && b.flags.Namespace != "" {
-		c.Namespaces = []string{b.flags.Namespace}
+	if err := checkNamespaces(setting, c.Namespaces...); err != nil {
+		return kube.Scope{}, err
 	}
 	client, err := kube.Connect(b.flags.Kube)
 	return kube.Scope{Client: client, Namespaces: c.Namespaces, Selector: c.Selector, Unprefixed: b.flags.Unprefixed}, err

@@ -96,7 +96,7 @@ func classify(host, namespace, domain string) verdict {
 		return verdict{fault: "in the cluster, but not a Service of this namespace"}
 	case len(labels) == 1:
 		return verdict{fault: "a short name, which resolves in the gateway's namespace"}
-	case absolute || len(labels) > 3 || !isLabel(last):
+	case absolute || len(labels) > 3 || !IsLabel(last):
 		return verdict{}
 	case last == namespace:
 		return verdict{service: labels[1]}
@@ -118,8 +118,9 @@ func (h hostRule) isAlias(ctx context.Context, namespace, name string) (_ bool, 
 	return h.aliases[namespace][name], err
 }
 
-func isLabel(s string) bool {
-	return len(s) <= 63 && strings.Trim(s, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+// IsLabel reports whether s could be the name of a namespace.
+func IsLabel(s string) bool {
+	return s != "" && len(s) <= 63 && strings.Trim(s, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }
 
 func (h hostRule) hasServices(ctx context.Context, namespace string) (bool, error) {
