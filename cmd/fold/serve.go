@@ -29,7 +29,7 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	stateDir, err := opts.findStateDir()
-	if err != nil && gateway.NeedsState(cfg, os.LookupEnv) {
+	if err != nil && gateway.NeedsState(cfg) {
 		return fmt.Errorf("%w; set --state-dir", err)
 	}
 	certificate, err := secret.ServerTLS(cfg.Server.TLS)

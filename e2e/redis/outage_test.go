@@ -59,6 +59,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 	a.spend(10, 10, budget)
 	b.spend(20, 20, budget)
 	a.wantClaim("used", true)
+	must(t, a.Put(ctx, "tasks", "withdrawn", []byte("0"), time.Hour))
 	b.awaitSurvey()
 
 	fail()
@@ -84,7 +85,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 			_, _, getErr := in.Get(ctx, "tasks", "unknown")
 			_, swapped, swapErr := in.Swap(ctx, "tasks", "unknown", nil, []byte("x"), time.Hour)
 			_, listErr := in.List(ctx, "tasks")
-			for _, err := range []error{claimErr, getErr, swapErr, listErr, in.Delete(ctx, "tasks", "unknown"), in.Ping(ctx)} {
+			for _, err := range []error{claimErr, getErr, swapErr, listErr, in.Ping(ctx)} {
 				if first || swapped || !errors.Is(err, state.ErrUnavailable) {
 					t.Errorf("claimed %v, swapped %v, error %v", first, swapped, err)
 				}
@@ -93,6 +94,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 		must(t, a.Put(ctx, "tasks", "late", []byte("2"), time.Hour))
 		must(t, a.Put(ctx, "tasks", "deleted", []byte("3"), time.Hour))
 		must(t, a.Delete(ctx, "tasks", "deleted"))
+		must(t, b.Delete(ctx, "tasks", "withdrawn"))
 		a.wantRecord("early", "1")
 		a.wantRecord("deleted", "")
 		a.wantClaim("used", false)
@@ -108,6 +110,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 		in.wantRecord("early", "1")
 		in.wantRecord("late", "2")
 		in.wantRecord("deleted", "")
+		in.wantRecord("withdrawn", "")
 		redistest.Await(t, "claims to be taken", func() bool {
 			_, err := in.Claim(ctx, "new", time.Hour)
 			return err == nil

@@ -52,7 +52,8 @@ func TestRedisSlowTransferIsNoOutage(t *testing.T) {
 	must(t, open(t, server.URL()).Put(t.Context(), "lists", "there", large, time.Hour))
 	in := open(t, narrow(t, server))
 	_, _, getErr := in.Get(t.Context(), "lists", "there")
-	for _, err := range []error{getErr, in.Put(t.Context(), "lists", "new", large, time.Hour), in.Publish(t.Context(), "all", large)} {
+	_, publishErr := in.Publish(t.Context(), "all", large)
+	for _, err := range []error{getErr, publishErr, in.Put(t.Context(), "lists", "new", large, time.Hour)} {
 		if !errors.Is(err, state.ErrUnavailable) || in.log() != "" {
 			t.Fatalf("got %v", err)
 		}

@@ -49,13 +49,13 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, url string) *instance { return openAt(t, url, nil) }
+func open(t testing.TB, url string) *instance { return openWith(t, url, redis.Options{}) }
 
-func openAt(t testing.TB, url string, now func() time.Time) *instance {
+func openWith(t testing.TB, url string, opts redis.Options) *instance {
 	t.Helper()
 	in := &instance{t: t}
 	var err error
-	in.Store, err = redis.OpenWithClock(url, slog.New(slog.NewTextHandler(in, nil)), now)
+	in.Store, err = redis.Open(url, slog.New(slog.NewTextHandler(in, nil)), opts)
 	must(t, err)
 	t.Cleanup(func() {
 		_ = in.Close()
@@ -112,7 +112,7 @@ func runContract(t *testing.T, url string) {
 	statetest.Run(t, func(t *testing.T, test func(*testing.T, statetest.Fixture)) {
 		var c clock
 		c.ms.Store(time.Date(2031, 5, 6, 7, 8, 9, 0, time.UTC).UnixMilli())
-		in := openAt(t, url+"?prefix="+rand.Text(), c.now)
+		in := openWith(t, url+"?prefix="+rand.Text(), redis.Options{Now: c.now})
 		test(t, statetest.Fixture{Store: in, Now: c.now, Advance: c.advance})
 		if in.log() != "" {
 			t.Error("the store went on without Redis")
@@ -175,7 +175,7 @@ func TestRedisKeysArePrefixedVersionedAndShort(t *testing.T) {
 func TestRedisFollowsTheCalendar(t *testing.T) {
 	var c clock
 	server := redistest.Start(t)
-	in := openAt(t, server.URL(), c.now)
+	in := openWith(t, server.URL(), redis.Options{Now: c.now})
 	rapid.Check(t, func(t *rapid.T) {
 		month := time.Date(rapid.IntRange(2020, 2404).Draw(t, "year"), time.Month(rapid.IntRange(1, 12).Draw(t, "month")), 1, 0, 0, 0, 0, time.UTC)
 		c.ms.Store(month.UnixMilli() + rapid.Int64Range(-1, 31*86_400_000).Draw(t, "ms"))

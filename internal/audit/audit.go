@@ -59,13 +59,16 @@ func New(cfg config.Audit, opts Options) (*Auditor, error) {
 			f := &file{cfg: sink, report: r}
 			write, err = f.write, f.check()
 		case config.SinkWebhook:
-			s := newSpool(spoolDir(opts.StateDir, sink.URL, cfg.Sinks[:i]), sink.MaxBytes, r)
-			write, err = s.write, s.resume()
+			s := newSpool(sink.MaxBytes, r)
+			write, err = s.write, s.resume(spoolDir(opts.StateDir, sink.URL, cfg.Sinks[:i]))
 			a.webhooks = append(a.webhooks, newWebhook(sink, s, r))
 		default:
 			err = fmt.Errorf("unknown type %q", sink.Type)
 		}
 		if err != nil {
+			for _, w := range a.webhooks {
+				w.spool.abandon()
+			}
 			return nil, fmt.Errorf("audit.sinks[%d]: %w", i, err)
 		}
 		a.queues = append(a.queues, newQueue(write, r))

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/foldmcp/fold/internal/state/disk"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -94,7 +95,7 @@ func (f *file) fill(lines []byte, bounded bool) (int, error) {
 		return 0, err
 	}
 	defer func() {
-		if err := out.Close(); err != nil {
+		if err := errors.Join(syncFile(out, size == 0), out.Close()); err != nil {
 			f.report.trouble("audit file may be incomplete", err)
 		}
 	}()
@@ -109,6 +110,17 @@ func (f *file) fill(lines []byte, bounded bool) (int, error) {
 		s.write(part)
 	}
 	return len(part), nil
+}
+
+// syncFile makes what was written outlast a power failure. A pipe or a device has nothing to sync.
+func syncFile(f *os.File, isNew bool) error {
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	if err := f.Sync(); err != nil || !isNew {
+		return err
+	}
+	return disk.SyncName(f.Name())
 }
 
 func endsTorn(f *os.File, size int64) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/foldmcp/fold/internal/state/disk"
 	"github.com/foldmcp/fold/pkg/config"
 )
 
@@ -33,7 +34,7 @@ var (
 // passes through it, so one path serves a healthy receiver and an outage, and
 // a crash during a delivery loses nothing.
 type spool struct {
-	dir      string // empty keeps everything in memory
+	folder   *disk.Folder // nil keeps everything in memory
 	maxBytes int64
 	report   *reporter
 	grown    chan struct{}
@@ -70,39 +71,66 @@ func spoolDir(stateDir, url string, earlier []config.Sink) string {
 	return filepath.Join(stateDir, "audit", fmt.Sprintf("%x-%d", sum[:16], twins))
 }
 
-func newSpool(dir string, maxBytes int64, r *reporter) *spool {
-	return &spool{dir: dir, maxBytes: maxBytes, report: r, grown: make(chan struct{}, 1)}
+func newSpool(maxBytes int64, r *reporter) *spool {
+	return &spool{maxBytes: maxBytes, report: r, grown: make(chan struct{}, 1)}
 }
 
-// resume takes over what an earlier run left.
-func (s *spool) resume() error {
-	if s.dir == "" {
+// resume takes a folder in dir, unless that is empty, and takes over what earlier
+// gateways left in it and beside it.
+func (s *spool) resume(dir string) (err error) {
+	if dir == "" {
 		return nil
 	}
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+	if s.folder, err = disk.HoldNext(dir); err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(s.dir)
+	if err := s.takeOver(s.folder); err != nil {
+		return err
+	}
+	for other := range s.folder.Abandoned() {
+		if err := s.takeOver(other); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *spool) takeOver(from *disk.Folder) error {
+	entries, err := os.ReadDir(from.Path)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		path := filepath.Join(s.dir, entry.Name())
+		path := filepath.Join(from.Path, entry.Name())
 		digits, ours := strings.CutSuffix(entry.Name(), segmentSuffix)
 		number, err := strconv.ParseUint(digits, 10, 64)
 		if !ours || err != nil || !entry.Type().IsRegular() {
-			s.report.log.Warn("audit spool holds a file of an unknown format, which is left alone", "path", path)
+			if entry.Name() != disk.LockName {
+				s.report.log.Warn("audit spool holds a file of an unknown format, which is left alone", "path", path)
+			}
 			continue
 		}
 		info, err := entry.Info()
 		if err != nil {
 			return err
 		}
-		s.segments = append(s.segments, &segment{path: path, size: info.Size(), sealed: true})
-		s.size += info.Size()
-		s.next = max(s.next, number+1)
+		seg := &segment{path: path, size: info.Size(), sealed: true}
+		if from == s.folder {
+			s.next = max(s.next, number+1)
+		} else {
+			seg.path = s.nextPath()
+			if err := os.Rename(path, seg.path); err != nil {
+				return err
+			}
+		}
+		s.segments, s.size = append(s.segments, seg), s.size+seg.size
 	}
 	return nil
+}
+
+func (s *spool) nextPath() string {
+	s.next++
+	return filepath.Join(s.folder.Path, fmt.Sprintf("%020d%s", s.next-1, segmentSuffix))
 }
 
 func (s *spool) write(lines []byte) {
@@ -112,7 +140,7 @@ func (s *spool) write(lines []byte) {
 	if lost := lines[len(kept):]; len(lost) > 0 {
 		s.report.drop(countLines(lost), errSpoolFull)
 	}
-	if s.dir != "" {
+	if s.folder != nil {
 		var err error
 		if kept, err = s.store(kept, true); err != nil {
 			s.report.trouble("audit spool cannot be written, and uses memory", err)
@@ -163,18 +191,16 @@ func (s *spool) tail(need int, onDisk bool) *segment {
 	if !onDisk {
 		return new(segment)
 	}
-	s.next++
-	return &segment{path: filepath.Join(s.dir, fmt.Sprintf("%020d%s", s.next-1, segmentSuffix))}
+	return &segment{path: s.nextPath()}
 }
 
 // appendFile adds all of lines to the segment's file, or none.
 func (seg *segment) appendFile(lines []byte) error {
-	f, err := os.OpenFile(seg.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
+	err := disk.Write(seg.path, os.O_APPEND|os.O_CREATE, lines)
+	if err == nil && seg.size == 0 {
+		err = disk.SyncName(seg.path)
 	}
-	_, err = f.Write(lines)
-	if err = errors.Join(err, f.Close()); err != nil {
+	if err != nil {
 		seg.sealed = true
 		if seg.size == 0 {
 			_ = os.Remove(seg.path)
@@ -234,13 +260,16 @@ func (s *spool) pop() {
 	}
 }
 
-// abandon empties the spool, and returns the number of events that no file holds.
+// abandon gives up the spool and its folder, and returns the number of events that no file holds.
 func (s *spool) abandon() (lost int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, seg := range s.segments {
 		lost += countLines(seg.lines)
 	}
-	s.segments = nil
+	if s.folder != nil {
+		_ = s.folder.Release() // at worst it stays locked until this process ends
+	}
+	s.segments, s.folder = nil, nil
 	return lost
 }

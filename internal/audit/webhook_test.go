@@ -70,7 +70,7 @@ func (r *receiver) received() []numbered {
 }
 
 func segmentFiles(t *testing.T, stateDir string) []string {
-	files, err := filepath.Glob(filepath.Join(stateDir, "audit", "*", "*"))
+	files, err := filepath.Glob(filepath.Join(stateDir, "audit", "*", "*", "*.jsonl"))
 	must(t, err)
 	return files
 }
@@ -119,6 +119,23 @@ func TestSpoolOfAHungWebhookResumesAfterRestart(t *testing.T) {
 	if left := segmentFiles(t, opts.StateDir); len(left) != 1 || left[0] != future || seen.count(dropped) != 1 {
 		t.Errorf("left %v, counted %v", left, seen.counts)
 	}
+}
+
+func TestGatewaysThatShareAStateDirectoryLoseNoEvent(t *testing.T) {
+	r, opts := newReceiver(t, 503), Options{StateDir: t.TempDir()}
+	var running []*Auditor
+	for i := range 3 {
+		a, _ := open(t, opts, r.sink)
+		record(a, 1000*i+1, 1000*i+1000, 1000)
+		running = append(running, a)
+	}
+	for _, a := range running {
+		must(t, a.Close(t.Context()))
+	}
+	r.status.Store(0)
+	heir, _ := open(t, opts, r.sink)
+	must(t, heir.Close(t.Context()))
+	wantSequence(t, r.received(), 1, 3000)
 }
 
 func (q *queue) flushed(t *testing.T) error {

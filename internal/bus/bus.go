@@ -32,7 +32,8 @@ var (
 type Transport interface {
 	// Publish returns in bounded time. Payloads that are published one after
 	// the other arrive in that order, whatever their channels. One may arrive twice.
-	Publish(ctx context.Context, channel string, payload []byte) error
+	// A transport that cannot tell whether anyone is subscribed reports that nobody is.
+	Publish(ctx context.Context, channel string, payload []byte) (heard bool, err error)
 	// Subscribe returns at once. It calls link(true) whenever the subscription
 	// is in place and link(false) when it is lost. Its callbacks run one at a
 	// time, and not after stop has returned. The receiver owns the payload.
@@ -170,6 +171,7 @@ func (b *Bus) fresh(h header) bool {
 				return false
 			}
 			b.peers[h.from] = &peer{}
+			b.signal(h.from, frame{typ: knock})
 		}
 		last = &b.peers[h.from].lastPacket
 	}

@@ -21,21 +21,23 @@ import (
 type wire struct {
 	*Loopback
 	mute, fail, repeat, stall atomic.Bool
+	blind                     bool // to subscribers
 }
 
-func (w *wire) Publish(ctx context.Context, channel string, payload []byte) error {
+func (w *wire) Publish(ctx context.Context, channel string, payload []byte) (bool, error) {
 	switch {
 	case w.stall.Load():
 		<-ctx.Done()
-		return ctx.Err()
+		return false, ctx.Err()
 	case w.mute.Load():
-		return nil
+		return true, nil
 	case w.fail.CompareAndSwap(true, false):
-		return ErrDown
+		return false, ErrDown
 	case w.repeat.Load():
-		_ = w.Loopback.Publish(ctx, channel, payload)
+		_, _ = w.Loopback.Publish(ctx, channel, payload)
 	}
-	return w.Loopback.Publish(ctx, channel, payload)
+	heard, err := w.Loopback.Publish(ctx, channel, payload)
+	return heard && !w.blind, err
 }
 
 type member struct {
@@ -63,8 +65,10 @@ func (m *member) want(t *testing.T, events ...string) {
 	}
 }
 
-func join(t *testing.T, l *Loopback) *member {
-	m := &member{wire: &wire{Loopback: l}}
+func join(t *testing.T, l *Loopback) *member { return joinBy(t, &wire{Loopback: l}) }
+
+func joinBy(t *testing.T, w *wire) *member {
+	m := &member{wire: w}
 	m.Bus = New(m.wire, slog.New(slog.DiscardHandler))
 	m.Handle("note", func(_ context.Context, _ string, payload []byte) []byte {
 		m.note(string(payload))
@@ -221,6 +225,42 @@ func TestGather(t *testing.T) {
 		a.SetDown(true)
 		gather(a, "echo", nil, false, 0)
 		gather(join(t, NewLoopback()), "echo", nil, true, 0)
+	})
+}
+
+func TestNobodyWaitsForAKilledPeer(t *testing.T) {
+	pair(t, func(t *testing.T, a, b *member) {
+		c := join(t, a.Loopback)
+		synctest.Wait()
+		c.mute.Store(true)
+		c.unsubscribe()
+		start := time.Now()
+		replies, complete := a.Gather(t.Context(), "echo", []byte("x"))
+		_, err := a.Request(t.Context(), c.ID(), "echo", nil)
+		if wantErr(t, err, ErrDown); replies[b.ID()] == nil || complete || time.Since(start) != knockAfter || !a.Alive(c.ID()) {
+			t.Fatalf("%q, %v after %v", replies, complete, time.Since(start))
+		}
+	})
+}
+
+func TestATransportNeedNotSeeSubscribers(t *testing.T) {
+	pair(t, func(t *testing.T, a, _ *member) {
+		c := joinBy(t, &wire{Loopback: a.Loopback, blind: true})
+		outcome := c.hold(t.Context(), a)
+		if a.wantServing(t, 1); len(outcome) > 0 {
+			t.Fatal(<-outcome)
+		}
+	})
+}
+
+func TestPeersAreBounded(t *testing.T) {
+	pair(t, func(t *testing.T, a, b *member) {
+		for i := range maxPeers + 10 {
+			a.receive(header{from: fmt.Sprintf("%016d", i), number: 1}.encode())
+		}
+		if a.Peers() != maxPeers || !a.Alive(b.ID()) {
+			t.Fatalf("%d peers", a.Peers())
+		}
 	})
 }
 

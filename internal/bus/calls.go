@@ -9,7 +9,8 @@ import (
 
 const (
 	gatherTime = 500 * time.Millisecond
-	maxServing = 10_000 // handlers of requests that run at once
+	knockAfter = 20 * time.Millisecond // a Gather then finds out who is still there to wait for
+	maxServing = 10_000                // handlers of requests that run at once
 )
 
 // failures are the errors that a failure frame can name. The order is part of the format.
@@ -88,6 +89,9 @@ func (b *Bus) ask(ctx context.Context, to, kind string, payload []byte, gather b
 		return nil, err
 	}
 	b.calls[id] = c
+	if gather {
+		defer time.AfterFunc(knockAfter, func() { b.knock(c) }).Stop()
+	}
 
 	b.mu.Unlock()
 	select {
@@ -104,6 +108,14 @@ func (b *Bus) ask(ctx context.Context, to, kind string, payload []byte, gather b
 		b.signal(to, frame{typ: withdrawal, call: id})
 	}
 	return c.replies, c.err
+}
+
+func (b *Bus) knock(c *call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id := range c.waiting {
+		b.signal(id, frame{typ: knock})
+	}
 }
 
 // answered takes in an answer or a failure. The caller holds b.mu.

@@ -28,6 +28,7 @@ const (
 	answer
 	failure // the payload is one byte, an index into failures
 	withdrawal
+	knock // says nothing, and shows whether a peer is subscribed
 )
 
 type frame struct {

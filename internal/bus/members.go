@@ -23,6 +23,7 @@ type peer struct {
 	epoch      uint32
 	silence    int
 	lastPacket uint64
+	reached    bool // the transport has seen its subscription, and so can tell when that ends
 }
 
 // Alive reports whether id is this instance or one of its peers.
@@ -163,6 +164,19 @@ func (b *Bus) heard(from string, epoch uint32, f frame) {
 			}
 		}
 		nudge(b.news)
+	}
+}
+
+// published takes in whether a channel had a subscriber. A peer that is killed loses its
+// subscription at once, but so does one that is only reconnecting, so this makes nobody leave.
+// The caller holds b.mu.
+func (b *Bus) published(channel string, heard bool) {
+	switch p := b.peers[channel]; {
+	case p == nil:
+	case heard:
+		p.reached = true
+	case p.reached:
+		b.abandon(channel, ErrDown)
 	}
 }
 

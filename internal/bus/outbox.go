@@ -69,11 +69,14 @@ func (b *Bus) publish() {
 		p, closed := b.dequeue()
 		switch {
 		case p.data != nil:
-			if err := b.transport.Publish(ctx, p.channel, p.data); err != nil {
-				b.mu.Lock()
+			heard, err := b.transport.Publish(ctx, p.channel, p.data)
+			b.mu.Lock()
+			if err != nil {
 				b.lose(err)
-				b.mu.Unlock()
+			} else {
+				b.published(p.channel, heard)
 			}
+			b.mu.Unlock()
 		case closed:
 			return
 		default:

@@ -89,6 +89,17 @@ type Exceeded struct {
 	RetryAfter time.Duration
 }
 
+// tenantAmong names the owner of a principal's counter. Principals are the one
+// scope that callers can multiply, and those without a tenant count as one more tenant.
+func tenantAmong(limits []Limits) string {
+	for i := range limits {
+		if limits[i].scope == Tenant {
+			return limits[i].id
+		}
+	}
+	return "(none)"
+}
+
 // A slice that is passed through an interface lives on the heap, so slices are reused.
 var scratch = sync.Pool{New: func() any { return new([]state.Counter) }}
 
@@ -101,7 +112,11 @@ func Charge(ctx context.Context, store state.Store, upstreamCall bool, limits ..
 	for i := range limits {
 		l := &limits[i]
 		if l.perMinute > 0 {
-			counters = append(counters, l.counter(state.Minute, l.perMinute))
+			rate := l.counter(state.Minute, l.perMinute)
+			if l.scope == Principal {
+				rate.Owner = tenantAmong(limits)
+			}
+			counters = append(counters, rate)
 		}
 		if budget, ok := l.Budget(); ok && upstreamCall {
 			counters = append(counters, budget)

@@ -1,6 +1,8 @@
 package quota
 
 import (
+	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -96,5 +98,26 @@ func BenchmarkCharge(b *testing.B) {
 		if e := Charge(ctx, store, true, server, ForPrincipal(s, "https://idp.example.com user7"), tenant, upstream); e != nil {
 			b.Fatal(e)
 		}
+	}
+}
+
+type spy struct {
+	state.Store
+	owners []string
+}
+
+func (s *spy) Charge(_ context.Context, counters []state.Counter) (state.Refusal, bool) {
+	for _, c := range counters {
+		s.owners = append(s.owners, c.Owner)
+	}
+	return state.Refusal{}, true
+}
+
+func TestAPrincipalTakesUpItsTenantsShare(t *testing.T) {
+	server, s := config.Server{RateLimit: &config.ServerRateLimit{RequestsPerMinute: 1, PerPrincipalPerMinute: 1}}, new(spy)
+	Charge(t.Context(), s, true, ForServer(server), ForPrincipal(server, "x"), ForTenant(config.Tenant{ID: "acme"}))
+	Charge(t.Context(), s, true, ForPrincipal(server, "y"))
+	if !slices.Equal(s.owners, []string{"", "acme", "(none)"}) {
+		t.Errorf("owners: %q", s.owners)
 	}
 }

@@ -39,7 +39,7 @@ func (rt *Router) enter(c *call) {
 // describe notes what the request says of itself, before any stage rewrites it, and begins its span.
 func (rt *Router) describe(c *call) {
 	m, h, e := c.x.Message, c.x.R.Header, &c.event
-	trace := telemetry.Trace{Parent: wire.First(h, "Traceparent"), State: wire.First(h, "Tracestate"), Baggage: wire.First(h, "Baggage")}
+	trace := telemetry.TraceIn(h)
 	switch {
 	case m == nil:
 		e.Method = c.x.R.Method

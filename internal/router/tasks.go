@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -41,7 +42,8 @@ func (c *call) taskBucket() string {
 	if !c.x.Stateless {
 		owner = "session:" + cmp.Or(owner, c.x.Session.Hash)
 	}
-	return "tasks:1:" + digest([]byte(owner))
+	tenant, _, _ := strings.Cut(c.owner, ":") // each has its share of the store
+	return "tasks@" + tenant + ":1:" + digest([]byte(owner))
 }
 
 // taskID returns fold's id for an upstream's task. It is derived, not drawn, because

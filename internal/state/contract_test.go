@@ -14,8 +14,8 @@ func TestMemoryMeetsTheContract(t *testing.T) {
 
 func TestDirectoryMeetsTheContract(t *testing.T) {
 	statetest.Run(t, statetest.InBubble(func(t *testing.T) state.Store {
-		store, err := state.Open(t.TempDir(), slog.New(slog.DiscardHandler))
-		if err != nil {
+		store := state.NewMemory()
+		if err := store.Persist(t.TempDir(), slog.New(slog.DiscardHandler)); err != nil {
 			t.Fatal(err)
 		}
 		return store

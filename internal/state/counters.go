@@ -1,7 +1,6 @@
 package state
 
 import (
-	"maps"
 	"sync"
 	"time"
 )
@@ -10,6 +9,7 @@ import (
 // total for a budget.
 type meter struct {
 	key     Key
+	owner   string
 	window  window
 	spent   int64
 	end     time.Time // of the period in which spent was spent
@@ -20,19 +20,19 @@ type meter struct {
 type meters struct {
 	mu      sync.Mutex
 	start   time.Time
-	max     int // of active rate limits, and of budgets
 	budgets map[Key]*meter
 	// Every minute active becomes idle and idle is dropped, so that forgetting
 	// any number of rate limits holds up no caller.
-	active, idle map[Key]*meter
-	nextTurn     time.Duration
-	saving       bool // whether a journal collects unsaved
-	unsaved      []*meter
+	active, idle               map[Key]*meter
+	nextTurn                   time.Duration
+	activeShares, budgetShares Shares
+	saving                     bool // whether a journal collects unsaved
+	unsaved                    []*meter
 }
 
 func newMeters(limit int) *meters {
 	return &meters{
-		start: time.Now(), max: limit, nextTurn: time.Minute,
+		start: time.Now(), nextTurn: time.Minute, activeShares: Shares{Room: limit}, budgetShares: Shares{Room: limit},
 		budgets: map[Key]*meter{}, active: map[Key]*meter{},
 	}
 }
@@ -53,7 +53,7 @@ func (ms *meters) charge(counters []Counter) (Refusal, bool) {
 		switch {
 		case m == nil && c.Limit <= 0:
 			wait = c.Period.End(now).Sub(now)
-		case m == nil && len(ms.home(c.Period)) >= ms.max:
+		case m == nil && !ms.shares(c.Period).Fit(c.Owner, 1):
 			wait = ms.nextTurn - elapsed
 		case m == nil || m.used(now, elapsed) < c.Limit:
 			continue
@@ -73,8 +73,8 @@ func (ms *meters) charge(counters []Counter) (Refusal, bool) {
 	}
 	for i, m := range found {
 		if m == nil {
-			m = &meter{key: counters[i].Key}
-			ms.home(m.key.Period)[m.key] = m
+			m = &meter{key: counters[i].Key, owner: counters[i].Owner}
+			ms.insert(m)
 		}
 		ms.add(m, now, elapsed)
 	}
@@ -123,11 +123,23 @@ func (ms *meters) home(p Period) map[Key]*meter {
 	return ms.budgets
 }
 
+func (ms *meters) shares(p Period) *Shares {
+	if p == Minute {
+		return &ms.activeShares
+	}
+	return &ms.budgetShares
+}
+
+func (ms *meters) insert(m *meter) {
+	ms.home(m.key.Period)[m.key] = m
+	ms.shares(m.key.Period).Add(m.owner, 1)
+}
+
 func (ms *meters) find(key *Key) *meter {
 	m := ms.home(key.Period)[*key]
 	if m == nil {
 		if m = ms.idle[*key]; m != nil {
-			ms.active[*key] = m
+			ms.insert(m)
 		}
 	}
 	return m
@@ -140,11 +152,17 @@ func (ms *meters) tick() (now time.Time, elapsed time.Duration) {
 	elapsed = now.Sub(ms.start)
 	if elapsed >= ms.nextTurn {
 		ms.active, ms.idle = map[Key]*meter{}, ms.active
+		ms.activeShares = Shares{Room: ms.activeShares.Room}
 		if elapsed >= ms.nextTurn+time.Minute {
 			ms.idle = nil
 		}
 		ms.nextTurn = elapsed + time.Minute
-		maps.DeleteFunc(ms.budgets, func(_ Key, m *meter) bool { return !now.Before(m.end) })
+		for key, m := range ms.budgets {
+			if !now.Before(m.end) {
+				delete(ms.budgets, key)
+				ms.budgetShares.Add(m.owner, -1)
+			}
+		}
 	}
 	return now, elapsed
 }
@@ -162,6 +180,7 @@ type savedBudget struct {
 func (ms *meters) collect(all bool) []savedBudget {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
+	ms.saving = true
 	var out []savedBudget
 	save := func(m *meter) {
 		out = append(out, savedBudget{m.key.Scope, m.key.ID, m.key.Period, m.spent, m.end.UnixMilli()})
@@ -181,11 +200,16 @@ func (ms *meters) collect(all bool) []savedBudget {
 	return out
 }
 
-// restore replays a saved count, before the store is in use.
-func (ms *meters) restore(b savedBudget) {
-	key := Key{b.Scope, b.ID, b.Period}
-	delete(ms.budgets, key)
-	if end := time.UnixMilli(b.End); time.Now().Before(end) {
-		ms.budgets[key] = &meter{key: key, spent: b.Spent, end: end}
+// restore replays saved counts.
+func (ms *meters) restore(saved []savedBudget) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, b := range saved {
+		key, end := Key{b.Scope, b.ID, b.Period}, time.UnixMilli(b.End)
+		if m := ms.budgets[key]; m != nil {
+			m.spent, m.end = b.Spent, end
+		} else if time.Now().Before(end) {
+			ms.insert(&meter{key: key, spent: b.Spent, end: end})
+		}
 	}
 }

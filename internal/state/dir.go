@@ -3,17 +3,11 @@ package state
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
-
-	"github.com/gofrs/flock"
 )
-
-// ErrLocked is wrapped by the error of [Open] when another store has the directory.
-var ErrLocked = errors.New("another gateway is using it; give each its own --state-dir")
 
 // DefaultDir returns the state directory of the gateway that key stands for:
 // the absolute path of its config, or its port. It does not make the directory.
@@ -38,22 +32,4 @@ func userStateDir() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	return filepath.Join(home, ".local", "state"), err
-}
-
-// lockPrivate makes dir, closes it to other users and locks it.
-func lockPrivate(dir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(dir, 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(dir, "lock"))
-	switch held, err := lock.TryLock(); {
-	case err != nil:
-		return nil, err
-	case !held:
-		return nil, ErrLocked
-	}
-	return lock, nil
 }

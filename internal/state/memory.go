@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"time"
@@ -16,9 +17,9 @@ const (
 // Memory is the [Store] of a single process.
 type Memory struct {
 	meters  *meters
-	claims  *table
-	records *table
-	disk    *disk // nil saves nothing
+	claims  *Table
+	records *Table
+	saver   *saver // nil saves nothing
 }
 
 var _ Store = (*Memory)(nil)
@@ -27,9 +28,16 @@ var _ Store = (*Memory)(nil)
 func NewMemory() *Memory {
 	return &Memory{
 		meters:  newMeters(maxCounters),
-		claims:  newTable(caps{maxClaims, maxClaims, maxClaims * sha256.Size}),
-		records: newTable(caps{MaxBucketRecords, maxRecords, maxRecordBytes}),
+		claims:  NewTable(Caps{maxClaims, maxClaims, maxClaims * sha256.Size}, unixMilli),
+		records: NewTable(Caps{MaxBucketRecords, maxRecords, maxRecordBytes}, unixMilli),
 	}
+}
+
+func unixMilli() int64 { return time.Now().UnixMilli() }
+
+// expiry rounds up: a claim must not end early.
+func expiry(ttl time.Duration) int64 {
+	return time.Now().Add(ttl).Add(time.Millisecond - 1).UnixMilli()
 }
 
 // Charge implements [Store].
@@ -44,11 +52,14 @@ func (m *Memory) Used(_ context.Context, key Key) (int64, error) {
 
 // Claim implements [Store]. Only a hash of key is kept, so its length costs nothing.
 func (m *Memory) Claim(_ context.Context, key string, ttl time.Duration) (bool, error) {
+	if ttl <= 0 {
+		return false, ErrLifetime
+	}
 	sum := sha256.Sum256([]byte(key))
-	at := address{key: string(sum[:])}
-	_, first, err := m.claims.swap(at, nil, []byte{}, ttl)
-	if first && m.disk != nil {
-		if err := m.disk.save(); err != nil {
+	at := Address{Key: string(sum[:])}
+	_, first, err := m.claims.swap(at, nil, []byte{}, expiry(ttl))
+	if first && m.saver != nil {
+		if err := m.saver.save(); err != nil {
 			m.claims.delete(at) // the caller is refused, and may try again
 			return false, err
 		}
@@ -58,35 +69,41 @@ func (m *Memory) Claim(_ context.Context, key string, ttl time.Duration) (bool, 
 
 // Put implements [Store].
 func (m *Memory) Put(_ context.Context, bucket, key string, value []byte, ttl time.Duration) error {
-	return m.records.put(address{bucket, key}, value, ttl)
+	if err := CheckRecord(value, ttl); err != nil {
+		return err
+	}
+	return m.records.Put(Address{bucket, key}, bytes.Clone(value), expiry(ttl))
 }
 
 // Swap implements [Store].
 func (m *Memory) Swap(_ context.Context, bucket, key string, old, next []byte, ttl time.Duration) ([]byte, bool, error) {
-	return m.records.swap(address{bucket, key}, old, next, ttl)
+	if err := CheckRecord(next, ttl); next != nil && err != nil {
+		return nil, false, err
+	}
+	return m.records.swap(Address{bucket, key}, old, next, expiry(ttl))
 }
 
 // Get implements [Store].
 func (m *Memory) Get(_ context.Context, bucket, key string) ([]byte, bool, error) {
-	value, ok := m.records.get(address{bucket, key})
-	return value, ok, nil
+	value := m.records.Get(Address{bucket, key})
+	return value, value != nil, nil
 }
 
 // List implements [Store].
 func (m *Memory) List(_ context.Context, bucket string) (map[string][]byte, error) {
-	return m.records.list(bucket), nil
+	return m.records.List(bucket), nil
 }
 
 // Delete implements [Store].
 func (m *Memory) Delete(_ context.Context, bucket, key string) error {
-	m.records.delete(address{bucket, key})
+	m.records.delete(Address{bucket, key})
 	return nil
 }
 
 // Close implements [Store].
 func (m *Memory) Close() error {
-	if m.disk == nil {
+	if m.saver == nil {
 		return nil
 	}
-	return m.disk.close()
+	return m.saver.close()
 }

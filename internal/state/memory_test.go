@@ -11,7 +11,7 @@ import (
 )
 
 func one(id string, period Period, limit int64) []Counter {
-	return []Counter{{Key{"test", id, period}, limit}}
+	return []Counter{{Key{"test", id, period}, limit, ""}}
 }
 
 func TestNoMinuteHoldsMoreThanTheLimit(t *testing.T) {
@@ -71,10 +71,10 @@ func TestCountersAreCappedAndIdleOnesDropped(t *testing.T) {
 
 func TestFullStoreRefusesAndForgetsNothing(t *testing.T) {
 	m := NewMemory()
-	m.claims.max.records, m.records.max = 2, caps{perBucket: 9, records: 2, bytes: 20}
+	m.claims, m.records = NewTable(Caps{2, 2, 99}, unixMilli), NewTable(Caps{PerBucket: 9, Records: 2, Bytes: 20}, unixMilli)
 	for i := range 3 {
 		first, claimErr := m.Claim(t.Context(), fmt.Sprint(i), time.Hour)
-		putErr := m.Put(t.Context(), fmt.Sprint(i), "k", []byte("v"), time.Hour)
+		putErr := m.Put(t.Context(), "", fmt.Sprint(i), []byte("v"), time.Hour)
 		if full := i == 2; first == full || errors.Is(claimErr, ErrFull) != full || errors.Is(putErr, ErrFull) != full {
 			t.Fatalf("entry %d: %v, %v, %v", i, first, claimErr, putErr)
 		}
@@ -82,17 +82,17 @@ func TestFullStoreRefusesAndForgetsNothing(t *testing.T) {
 	if first, err := m.Claim(t.Context(), "0", time.Hour); first || err != nil {
 		t.Errorf("replay: %v, %v", first, err)
 	}
-	err := m.Put(t.Context(), "0", "k", make([]byte, 20), time.Hour)
-	if value, _, _ := m.Get(t.Context(), "0", "k"); !errors.Is(err, ErrFull) || string(value) != "v" {
+	err := m.Put(t.Context(), "", "0", make([]byte, 20), time.Hour)
+	if value, _, _ := m.Get(t.Context(), "", "0"); !errors.Is(err, ErrFull) || string(value) != "v" {
 		t.Errorf("too large a value: %v, leaving %q", err, value)
 	}
 }
 
 var four = []Counter{
-	{Key{"server", "", Minute}, 1e12},
-	{Key{"principal", "https://idp.example.com user7", Minute}, 1e12},
-	{Key{"tenant", "acme", Month}, 1e12},
-	{Key{"upstream", "github", Day}, 1e12},
+	{Key{"server", "", Minute}, 1e12, ""},
+	{Key{"principal", "https://idp.example.com user7", Minute}, 1e12, ""},
+	{Key{"tenant", "acme", Month}, 1e12, ""},
+	{Key{"upstream", "github", Day}, 1e12, ""},
 }
 
 func TestChargeDoesNotAllocate(t *testing.T) {

@@ -1,8 +1,8 @@
 // Package state holds what outlives a request and a reload: the counters behind
 // rate limits and budgets, single-use claims, and records with a lifetime.
 //
-// [NewMemory] makes a [Store] for one process, and [Open] one that also
-// survives a restart. Package statetest is the contract that every Store meets.
+// [NewMemory] makes a [Store] for one process, and [Memory.Persist] has it
+// survive a restart. Package statetest is the contract that every Store meets.
 package state
 
 import (
@@ -25,7 +25,8 @@ type Store interface {
 	// error, nothing is claimed and the caller must refuse.
 	Claim(ctx context.Context, key string, ttl time.Duration) (first bool, err error)
 
-	// Put keeps a copy of value for ttl, in place of any earlier value.
+	// Put keeps a copy of value for ttl, in place of any earlier value. What
+	// precedes the first colon of bucket is the record's owner, in the sense of [Shares].
 	Put(ctx context.Context, bucket, key string, value []byte, ttl time.Duration) error
 	// Swap is a Put of next that happens only if the record holds old. A nil old
 	// stands for no record, and a nil next deletes. It returns what the record
@@ -80,6 +81,7 @@ type Key struct {
 type Counter struct {
 	Key
 	Limit int64
+	Owner string // whose share of a table it takes up; see [Shares]
 }
 
 // A Refusal says which counter stopped a charge: of those at their limit, the

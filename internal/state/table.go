@@ -4,123 +4,135 @@ import (
 	"bytes"
 	"container/heap"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
-	"time"
+
+	"github.com/foldmcp/fold/internal/state/disk"
 )
 
-// caps bound a table.
-type caps struct{ perBucket, records, bytes int }
+// Caps bound a [Table]. Records and Bytes are divided into [Shares].
+type Caps struct{ PerBucket, Records, Bytes int }
 
-// A table holds records until they expire.
-type table struct {
-	mu       sync.Mutex
-	max      caps
-	buckets  map[string]map[string]*record
-	byExpiry expiryHeap
-	bytes    int
-	unsaved  map[address]struct{} // nil without a journal
+// A Table holds records in memory until they expire. It is safe for concurrent use.
+type Table struct {
+	now       func() int64
+	perBucket int
+
+	mu           sync.Mutex
+	buckets      map[string]map[string]*Record
+	byExpiry     expiryHeap
+	count, bytes Shares
+	unsaved      map[Address]struct{} // nil until the first Collect
 }
 
-type address struct{ bucket, key string }
+// An Address names a record.
+type Address struct{ Bucket, Key string }
 
-type record struct {
-	address
-	value   []byte // never changed
-	expires int64  // Unix milliseconds
-	place   int    // in byExpiry
+func (a Address) owner() string {
+	owner, _, _ := strings.Cut(a.Bucket, ":")
+	return owner
 }
 
-func (r *record) size() int { return len(r.bucket) + len(r.key) + len(r.value) }
+// A Record in a table is replaced, never changed.
+type Record struct {
+	Address
+	Value   []byte
+	Expires int64 // Unix milliseconds
+	place   int   // in byExpiry
+}
 
-func newTable(limits caps) *table {
-	return &table{max: limits, buckets: map[string]map[string]*record{}}
+func (r *Record) size() int { return len(r.Bucket) + len(r.Key) + len(r.Value) }
+
+// NewTable returns a table that goes by now, in Unix milliseconds.
+func NewTable(caps Caps, now func() int64) *Table {
+	return &Table{
+		now: now, perBucket: caps.PerBucket, buckets: map[string]map[string]*Record{},
+		count: Shares{Room: caps.Records}, bytes: Shares{Room: caps.Bytes},
+	}
 }
 
 // lock also drops what has expired, so that its callers see live records only.
-func (t *table) lock() {
+func (t *Table) lock() {
 	t.mu.Lock()
-	now := time.Now().UnixMilli()
-	for len(t.byExpiry) > 0 && t.byExpiry[0].expires <= now {
-		t.remove(t.byExpiry[0].address)
+	for now := t.now(); len(t.byExpiry) > 0 && t.byExpiry[0].Expires <= now; {
+		t.remove(t.byExpiry[0].Address)
 	}
 }
 
-// expiry rounds up: a claim must not end early.
-func expiry(ttl time.Duration) int64 {
-	return time.Now().Add(ttl).Add(time.Millisecond - 1).UnixMilli()
-}
-
-func (t *table) put(at address, value []byte, ttl time.Duration) error {
-	if err := CheckRecord(value, ttl); err != nil {
-		return err
-	}
-	r := &record{address: at, value: bytes.Clone(value), expires: expiry(ttl)}
+// Put takes over value, if the caps allow it.
+func (t *Table) Put(at Address, value []byte, expires int64) error {
 	t.lock()
 	defer t.mu.Unlock()
-	return t.admit(r)
+	return t.admit(&Record{Address: at, Value: value, Expires: expires})
 }
 
-func (t *table) swap(at address, old, next []byte, ttl time.Duration) (current []byte, swapped bool, err error) {
-	if err := CheckRecord(next, ttl); next != nil && err != nil {
-		return nil, false, err
-	}
+func (t *Table) swap(at Address, old, next []byte, expires int64) (current []byte, swapped bool, err error) {
 	t.lock()
 	defer t.mu.Unlock()
-	switch r := t.buckets[at.bucket][at.key]; {
+	switch r := t.buckets[at.Bucket][at.Key]; {
 	case r == nil && old != nil:
 		return nil, false, nil
-	case r != nil && (old == nil || !bytes.Equal(r.value, old)):
-		return append([]byte{}, r.value...), false, nil
+	case r != nil && (old == nil || !bytes.Equal(r.Value, old)):
+		return append([]byte{}, r.Value...), false, nil
 	case next == nil:
 		t.remove(at)
 		t.touch(at)
 		return nil, true, nil
 	}
-	if err := t.admit(&record{address: at, value: bytes.Clone(next), expires: expiry(ttl)}); err != nil {
+	if err := t.admit(&Record{Address: at, Value: bytes.Clone(next), Expires: expires}); err != nil {
 		return nil, false, err
 	}
 	return next, true, nil
 }
 
-// admit stores a record if the caps allow it.
-func (t *table) admit(r *record) error {
+func (t *Table) admit(r *Record) error {
 	growth := r.size()
-	switch old := t.buckets[r.bucket][r.key]; {
+	switch old := t.buckets[r.Bucket][r.Key]; {
 	case old != nil:
 		growth -= old.size()
-	case len(t.byExpiry) >= t.max.records:
-		return fmt.Errorf("%w: at most %d entries", ErrFull, t.max.records)
-	case len(t.buckets[r.bucket]) >= t.max.perBucket:
-		return fmt.Errorf("%w: at most %d records in one bucket", ErrFull, t.max.perBucket)
+	case !t.count.Fit(r.owner(), 1):
+		return fmt.Errorf("%w: at most %d entries, of which a tenant has a share", ErrFull, t.count.Room)
+	case len(t.buckets[r.Bucket]) >= t.perBucket:
+		return fmt.Errorf("%w: at most %d records in one bucket", ErrFull, t.perBucket)
 	}
-	if t.bytes+growth > t.max.bytes {
-		return fmt.Errorf("%w: at most %d bytes of records", ErrFull, t.max.bytes)
+	if !t.bytes.Fit(r.owner(), growth) {
+		return fmt.Errorf("%w: at most %d bytes of records, of which a tenant has a share", ErrFull, t.bytes.Room)
 	}
 	t.insert(r)
-	t.touch(r.address)
+	t.touch(r.Address)
 	return nil
 }
 
-func (t *table) get(at address) ([]byte, bool) {
+// Get returns a copy of a record's value, which is nil only if there is no record.
+func (t *Table) Get(at Address) []byte {
 	t.lock()
 	defer t.mu.Unlock()
-	if r := t.buckets[at.bucket][at.key]; r != nil {
-		return append([]byte{}, r.value...), true
+	if r := t.buckets[at.Bucket][at.Key]; r != nil {
+		return append([]byte{}, r.Value...)
 	}
-	return nil, false
+	return nil
 }
 
-func (t *table) list(bucket string) map[string][]byte {
+// List returns copies of a bucket's values, by key.
+func (t *Table) List(bucket string) map[string][]byte {
 	t.lock()
 	defer t.mu.Unlock()
 	out := make(map[string][]byte, len(t.buckets[bucket]))
 	for key, r := range t.buckets[bucket] {
-		out[key] = append([]byte{}, r.value...)
+		out[key] = append([]byte{}, r.Value...)
 	}
 	return out
 }
 
-func (t *table) delete(at address) {
+// All returns the records themselves.
+func (t *Table) All() []*Record {
+	t.lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.byExpiry)
+}
+
+func (t *Table) delete(at Address) {
 	t.lock()
 	defer t.mu.Unlock()
 	if t.remove(at) {
@@ -128,56 +140,63 @@ func (t *table) delete(at address) {
 	}
 }
 
-func (t *table) insert(r *record) {
-	t.remove(r.address)
-	if t.buckets[r.bucket] == nil {
-		t.buckets[r.bucket] = map[string]*record{}
+// Clear makes the table as new.
+func (t *Table) Clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.buckets, t.byExpiry, t.unsaved = map[string]map[string]*Record{}, nil, nil
+	t.count, t.bytes = Shares{Room: t.count.Room}, Shares{Room: t.bytes.Room}
+}
+
+func (t *Table) insert(r *Record) {
+	t.remove(r.Address)
+	if t.buckets[r.Bucket] == nil {
+		t.buckets[r.Bucket] = map[string]*Record{}
 	}
-	t.buckets[r.bucket][r.key] = r
-	t.bytes += r.size()
+	t.buckets[r.Bucket][r.Key] = r
+	t.count.Add(r.owner(), 1)
+	t.bytes.Add(r.owner(), r.size())
 	heap.Push(&t.byExpiry, r)
 }
 
-func (t *table) remove(at address) bool {
-	r := t.buckets[at.bucket][at.key]
+func (t *Table) remove(at Address) bool {
+	r := t.buckets[at.Bucket][at.Key]
 	if r == nil {
 		return false
 	}
-	delete(t.buckets[at.bucket], at.key)
-	if len(t.buckets[at.bucket]) == 0 {
-		delete(t.buckets, at.bucket)
+	delete(t.buckets[at.Bucket], at.Key)
+	if len(t.buckets[at.Bucket]) == 0 {
+		delete(t.buckets, at.Bucket)
 	}
-	t.bytes -= r.size()
+	t.count.Add(r.owner(), -1)
+	t.bytes.Add(r.owner(), -r.size())
 	heap.Remove(&t.byExpiry, r.place)
 	return true
 }
 
-// maxUnsaved bounds the changes that are noted while the disk is stuck. From
-// there on the whole table is saved instead.
-const maxUnsaved = 50_000
-
-func (t *table) touch(at address) {
-	if t.unsaved != nil && len(t.unsaved) < maxUnsaved {
+func (t *Table) touch(at Address) {
+	if t.unsaved != nil && len(t.unsaved) < disk.MaxChanges {
 		t.unsaved[at] = struct{}{}
 	}
 }
 
-// A savedRecord is a record as the journal holds it. Names are bytes, as they need not be text.
-type savedRecord struct {
+// A SavedRecord is a record as a journal holds it. Names are bytes, as they need not be text.
+type SavedRecord struct {
 	Bucket  []byte `json:"bucket,omitempty"`
 	Key     []byte `json:"key"`
 	Value   []byte `json:"value,omitempty"`
-	Expires int64  `json:"expires"` // Unix milliseconds; zero deletes
+	Expires int64  `json:"expires"` // zero deletes
 }
 
-// collect returns the records that changed since the last call, or all of them.
+// Collect returns the records that changed since the last call, or all of them.
 // It reports false if it has lost track of the changes.
-func (t *table) collect(all bool) (out []savedRecord, complete bool) {
+func (t *Table) Collect(all bool) (out []SavedRecord, complete bool) {
 	t.lock()
 	defer t.mu.Unlock()
-	defer clear(t.unsaved)
-	save := func(r *record) {
-		out = append(out, savedRecord{[]byte(r.bucket), []byte(r.key), r.value, r.expires})
+	changed := t.unsaved
+	t.unsaved = map[Address]struct{}{}
+	save := func(r *Record) {
+		out = append(out, SavedRecord{[]byte(r.Bucket), []byte(r.Key), r.Value, r.Expires})
 	}
 	if all {
 		for _, r := range t.byExpiry {
@@ -185,30 +204,30 @@ func (t *table) collect(all bool) (out []savedRecord, complete bool) {
 		}
 		return out, true
 	}
-	for at := range t.unsaved {
-		r := t.buckets[at.bucket][at.key]
+	for at := range changed {
+		r := t.buckets[at.Bucket][at.Key]
 		if r == nil {
-			r = &record{address: at}
+			r = &Record{Address: at}
 		}
 		save(r)
 	}
-	return out, len(t.unsaved) < maxUnsaved
+	return out, changed != nil && len(changed) < disk.MaxChanges
 }
 
-// restore replays a saved record, before the store is in use.
-func (t *table) restore(s savedRecord) {
-	at := address{string(s.Bucket), string(s.Key)}
-	t.remove(at)
-	if s.Expires > time.Now().UnixMilli() {
-		t.insert(&record{address: at, value: s.Value, expires: s.Expires})
+// Restore replays saved records.
+func (t *Table) Restore(saved []SavedRecord) {
+	t.lock()
+	defer t.mu.Unlock()
+	for _, s := range saved {
+		t.insert(&Record{Address: Address{string(s.Bucket), string(s.Key)}, Value: s.Value, Expires: s.Expires})
 	}
 }
 
 // expiryHeap keeps the record that expires first at index 0.
-type expiryHeap []*record
+type expiryHeap []*Record
 
 func (h expiryHeap) Len() int           { return len(h) }
-func (h expiryHeap) Less(i, j int) bool { return h[i].expires < h[j].expires }
+func (h expiryHeap) Less(i, j int) bool { return h[i].Expires < h[j].Expires }
 
 func (h expiryHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
@@ -216,7 +235,7 @@ func (h expiryHeap) Swap(i, j int) {
 }
 
 func (h *expiryHeap) Push(x any) {
-	r, _ := x.(*record)
+	r, _ := x.(*Record)
 	r.place = len(*h)
 	*h = append(*h, r)
 }

@@ -8,7 +8,7 @@ import (
 // FleetGauges are the state of a gateway's link to its fleet.
 type FleetGauges struct {
 	Up                   bool
-	Peers                int
+	Peers, Connections   int
 	Operations, Failures uint64
 }
 
@@ -23,6 +23,8 @@ func (m *Metrics) WatchFleet(read func() FleetGauges) {
 	})
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "fold_fleet_peers", Help: "Other gateways that are alive."},
 		func() float64 { return float64(read().Peers) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "fold_redis_connections", Help: "Pooled connections to Redis."},
+		func() float64 { return float64(read().Connections) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "fold_redis_operations_total", Help: "Round trips to Redis."},
 		func() float64 { return float64(read().Operations) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "fold_redis_failures_total", Help: "Round trips to Redis that failed."},

@@ -2,10 +2,11 @@ package telemetry
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/baggage"
-	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 )
 
@@ -20,6 +21,16 @@ const (
 	parentLen   = len("00-") + 32 + len("-") + 16 + len("-00")
 	maxFieldLen = 8192
 )
+
+// TraceIn reads the context in a request's header. As W3C has it, tracestate and baggage
+// may be split over several fields, while two of traceparent make it invalid.
+func TraceIn(h http.Header) Trace {
+	t := Trace{State: strings.Join(h["Tracestate"], ","), Baggage: strings.Join(h["Baggage"], ",")}
+	if parents := h["Traceparent"]; len(parents) == 1 {
+		t.Parent = parents[0]
+	}
+	return t
+}
 
 // ID is the trace id, or "" if Parent is not valid.
 func (t Trace) ID() string {
@@ -76,11 +87,16 @@ func (t Trace) valid() Trace {
 	return t
 }
 
-// context holds the span that t names, in the form that the SDK takes a parent.
+// context holds the span that a valid t names, in the form that the SDK takes a parent.
 func (t Trace) context() context.Context {
 	if t.Parent == "" {
 		return context.Background()
 	}
-	carrier := propagation.MapCarrier{"traceparent": t.Parent, "tracestate": t.State}
-	return propagation.TraceContext{}.Extract(context.Background(), carrier)
+	// W3C has unknown flags ignored, whereas the SDK's parser would start a new trace.
+	flags, _ := strconv.ParseUint(t.Parent[parentLen-2:parentLen], 16, 8)
+	parent := trace.SpanContextConfig{TraceFlags: trace.TraceFlags(flags) & (trace.FlagsSampled | trace.FlagsRandom)}
+	parent.TraceID, _ = trace.TraceIDFromHex(t.Parent[3:35])
+	parent.SpanID, _ = trace.SpanIDFromHex(t.Parent[36:52])
+	parent.TraceState, _ = trace.ParseTraceState(t.State)
+	return trace.ContextWithRemoteSpanContext(context.Background(), trace.NewSpanContext(parent))
 }

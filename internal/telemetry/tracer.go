@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 	"github.com/foldmcp/fold/internal/buildinfo"
 	"github.com/foldmcp/fold/pkg/config"
 )
+
+const maxQueuedSpans = 8192
 
 // A Tracer exports spans over OTLP/HTTP. A nil Tracer makes none, and passes
 // the caller's trace context on.
@@ -45,7 +48,7 @@ func NewTracer(cfg *config.Tracing, log *slog.Logger) (*Tracer, error) {
 		ratio = *cfg.SampleRatio
 	}
 	provider := sdktrace.NewTracerProvider(
-		sdktrace.WithBatcher(exporter, sdktrace.WithMaxQueueSize(8192)),
+		sdktrace.WithBatcher(exporter, sdktrace.WithMaxQueueSize(maxQueuedSpans)),
 		sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(ratio))),
 		sdktrace.WithResource(resource.NewSchemaless(
 			attribute.String("service.name", cmp.Or(cfg.ServiceName, "fold")),
@@ -86,6 +89,10 @@ func newExporter(endpoint string, log *slog.Logger) (*exporter, error) {
 	}
 	options := []otlptracehttp.Option{otlptracehttp.WithEndpointURL(target.String())}
 	if u.User != nil {
+		// Headers that are given here would silently replace those of the environment.
+		if cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_HEADERS"), os.Getenv("OTEL_EXPORTER_OTLP_TRACES_HEADERS")) != "" {
+			return nil, errors.New("it has credentials while OTEL_EXPORTER_OTLP_HEADERS is set: put them there, as Authorization")
+		}
 		password, _ := u.User.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
 		options = append(options, otlptracehttp.WithHeaders(map[string]string{"Authorization": "Basic " + basic}))

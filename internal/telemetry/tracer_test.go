@@ -8,9 +8,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -53,7 +55,7 @@ func TestIDAgreesWithOpenTelemetry(t *testing.T) {
 		at := rapid.IntRange(0, 52).Draw(t, "at")
 		in := Trace{Parent: parent[:at] + rapid.StringMatching(`[-0-9a-gA/:é]`).Draw(t, "with") + parent[at+1:]}
 		want := ""
-		if id := trace.SpanContextFromContext(in.context()); id.IsValid() {
+		if id := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": in.Parent})); id.IsValid() {
 			want = id.TraceID().String()
 		}
 		if in.ID() != want {
@@ -90,6 +92,57 @@ func export(t *testing.T, path, wantPath string, ratio float64, use func(*Tracer
 		t.Fatal(err)
 	}
 	return spans
+}
+
+func TestHeaderFieldsAreCombined(t *testing.T) {
+	h := http.Header{"Traceparent": {parent}, "Tracestate": {"a=1", "b=2"}, "Baggage": {"k=v", "l=w"}}
+	if got := TraceIn(h).valid(); got != (Trace{parent, "a=1,b=2", "k=v,l=w"}) {
+		t.Errorf("got %q", got)
+	}
+	h.Add("Traceparent", parent)
+	if got := TraceIn(h).valid(); got != (Trace{Baggage: "k=v,l=w"}) {
+		t.Errorf("with two parents, got %q", got)
+	}
+}
+
+func TestUnknownFlagsAndVersionsKeepTheTrace(t *testing.T) {
+	export(t, "/", "/v1/traces", 0, func(tracer *Tracer) {
+		for in, flags := range map[string]string{parent[:53] + "09": "-01", parent[:53] + "fe": "-02", "cc" + parent[2:] + "-more": "-01"} {
+			if got := tracer.Start(Trace{Parent: in}, time.Now()).Trace().Parent; got[:36] != parent[:36] || got[52:] != flags {
+				t.Errorf("%s goes on as %s", in, got)
+			}
+		}
+	})
+}
+
+func TestHeadersOfTheEnvironmentAreNotDropped(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-scope-orgid=a")
+	if _, err := NewTracer(&config.Tracing{OTLPEndpoint: "http://u:p@127.0.0.1"}, slog.Default()); err == nil {
+		t.Error("both are accepted")
+	}
+}
+
+func TestSpansPastTheQueueAreDroppedWithoutAWait(t *testing.T) {
+	const sent = 3 * maxQueuedSpans
+	var got atomic.Int64
+	release := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		<-release
+		body, _ := io.ReadAll(r.Body)
+		got.Add(int64(bytes.Count(body, []byte("fold.outcome"))))
+	}))
+	defer server.Close()
+	tracer, err := NewTracer(&config.Tracing{OTLPEndpoint: server.URL}, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range sent {
+		tracer.Start(Trace{}, time.Now()).End(&audit.Event{Outcome: audit.OutcomeOK})
+	}
+	close(release)
+	if err := tracer.Close(t.Context()); err != nil || got.Load() < maxQueuedSpans || got.Load() > 2*maxQueuedSpans {
+		t.Errorf("%d spans arrived; %v", got.Load(), err)
+	}
 }
 
 func TestEndpointPathKeepsItsEscapes(t *testing.T) {

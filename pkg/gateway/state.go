@@ -18,10 +18,9 @@ func redisURL(cfg *config.Config, lookup func(string) (string, bool)) string {
 	return cmp.Or(cfg.Server.RedisURL, fromEnvironment)
 }
 
-// NeedsState reports whether a gateway with this configuration writes to its state directory.
-func NeedsState(cfg *config.Config, lookupEnv func(name string) (string, bool)) bool {
-	return redisURL(cfg, lookupEnv) == "" && mustRemember(cfg) ||
-		slices.ContainsFunc(cfg.Audit.Sinks, func(s config.Sink) bool { return s.Type == config.SinkWebhook })
+// NeedsState reports whether a gateway with this configuration cannot do without its state directory.
+func NeedsState(cfg *config.Config) bool {
+	return mustRemember(cfg) || slices.ContainsFunc(cfg.Audit.Sinks, func(s config.Sink) bool { return s.Type == config.SinkWebhook })
 }
 
 // mustRemember reports whether forgetting, at a restart, would let through what should be refused.
@@ -37,25 +36,38 @@ func (g *Gateway) openState() (err error) {
 		g.store = state.NewMemory()
 		return g.persistFor(g.cfg, nil)
 	}
-	if g.redis, err = redis.Open(url, g.opts.Log); err != nil {
+	if g.redis, err = redis.Open(url, g.opts.Log, redis.Options{StateDir: g.opts.StateDir}); err != nil {
 		return fmt.Errorf("server.redisUrl or REDIS_URL: %w", err)
 	}
 	g.store, g.fleet = g.redis, &fleet.Fleet{Bus: bus.New(g.redis, g.opts.Log), Store: g.redis}
 	g.metrics.WatchFleet(func() telemetry.FleetGauges {
-		f := telemetry.FleetGauges{Peers: g.fleet.Peers()}
+		f := telemetry.FleetGauges{Peers: g.fleet.Peers(), Connections: g.redis.Connections()}
 		f.Up, _ = g.redis.Status()
 		f.Operations, f.Failures = g.redis.Counts()
 		return f
 	})
+	if err := g.persistFor(g.cfg, nil); err != nil {
+		return err
+	}
+	if err := g.redis.StateDirError(); err != nil {
+		g.opts.Log.Warn("the state directory cannot be used, so tasks that begin while Redis is down are known only to this process", "error", err)
+	}
 	return nil
 }
 
-// persistFor takes the state directory into use, the first time that a configuration needs it.
-func (g *Gateway) persistFor(cfg *config.Config, discovered []config.Upstream) error {
-	memory, ok := g.store.(*state.Memory)
-	needed := g.opts.KeepState || NeedsState(cfg, g.opts.LookupEnv) || mustRemember(&config.Config{Upstreams: discovered})
-	if !ok || !needed || g.opts.StateDir == "" {
+// persistFor has the state directory in use, if a configuration needs it.
+func (g *Gateway) persistFor(cfg *config.Config, discovered []config.Upstream) (err error) {
+	needed := g.opts.KeepState || NeedsState(cfg) || mustRemember(&config.Config{Upstreams: discovered})
+	if !needed || g.opts.StateDir == "" {
 		return nil
 	}
-	return memory.Persist(g.opts.StateDir, g.opts.Log)
+	if memory, ok := g.store.(*state.Memory); ok {
+		err = memory.Persist(g.opts.StateDir, g.opts.Log)
+	} else {
+		err = g.redis.StateDirError()
+	}
+	if err != nil {
+		return fmt.Errorf("state directory %s: %w", g.opts.StateDir, err)
+	}
+	return nil
 }

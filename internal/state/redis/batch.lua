@@ -48,7 +48,7 @@ end
 
 local function finish(verdicts)
   values[1] = struct.pack('<ddd', seq, seq, now) .. verdicts
-  redis.call('SET', KEYS[1], values[1], 'PX', '86400000')
+  redis.call('SET', KEYS[1], values[1], 'PX', MARKER_LIFE)
   return values
 end
 

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,9 +32,14 @@ var (
 // A charge waits for its verdict. One whose limits are zero only reads.
 type charge struct {
 	meters  []meter
-	limits  []int64
+	terms   []term // of each meter
 	refusal state.Refusal
 	ok      bool
+}
+
+type term struct {
+	limit int64
+	owner string
 }
 
 // A batch is the charges that arrived while the one before it was with Redis.
@@ -52,19 +56,15 @@ type queue struct {
 	wake    chan struct{}
 }
 
-func (s *Store) meter(key state.Key) meter {
-	return meter{s.root + "count:" + string(key.Period) + ":" + key.Scope + ":" + short(key.ID), key.Period}
-}
-
 // Charge implements [state.Store]. It does not heed ctx, as its wait is short
 // and a charge that is under way has to be accounted for.
 func (s *Store) Charge(_ context.Context, counters []state.Counter) (state.Refusal, bool) {
 	if len(counters) == 0 {
 		return state.Refusal{}, true
 	}
-	c := &charge{meters: make([]meter, len(counters)), limits: make([]int64, len(counters))}
+	c := &charge{meters: make([]meter, len(counters)), terms: make([]term, len(counters))}
 	for i, counter := range counters {
-		c.meters[i], c.limits[i] = s.meter(counter.Key), counter.Limit
+		c.meters[i], c.terms[i] = s.meter(counter.Key), term{counter.Limit, counter.Owner}
 	}
 	s.submit(c)
 	return c.refusal, c.ok
@@ -73,7 +73,7 @@ func (s *Store) Charge(_ context.Context, counters []state.Counter) (state.Refus
 // Used implements [state.Store]. In an outage it gives the count that charges go by.
 func (s *Store) Used(_ context.Context, key state.Key) (int64, error) {
 	m := s.meter(key)
-	s.submit(&charge{meters: []meter{m}, limits: []int64{0}})
+	s.submit(&charge{meters: []meter{m}, terms: make([]term, 1)})
 	return s.ledger.used(m, s.clock.now()), nil
 }
 
@@ -126,49 +126,47 @@ func (s *Store) flush() {
 
 // send has Redis decide charges.
 func (s *Store) send(ctx context.Context, charges []*charge) error {
-	bk := &s.books
-	clear(bk.places)
+	clear(s.places)
+	sent := &doubt{Charges: make([][]meter, len(charges))}
 	meters := make([]meter, 0, len(charges)+4)
 	body := make([]byte, 0, 42*len(charges))
-	for _, c := range charges {
+	for n, c := range charges {
+		sent.Charges[n] = c.meters
 		body = binary.LittleEndian.AppendUint16(body, uint16(len(c.meters)))
 		for i, m := range c.meters {
-			place, ok := bk.places[m.name]
+			place, ok := s.places[m.Name]
 			if !ok {
 				meters = append(meters, m)
 				place = uint16(len(meters))
-				bk.places[m.name] = place
+				s.places[m.Name] = place
 			}
-			body = appendDoubles(binary.LittleEndian.AppendUint16(body, place), c.limits[i])
+			body = appendDoubles(binary.LittleEndian.AppendUint16(body, place), c.terms[i].limit)
 		}
 	}
-	marker, err := s.exchange(ctx, chargeScript, meters, body)
+	marker, err := s.exchange(ctx, chargeScript, s.ledger.number(sent), meters, body)
 	if err != nil {
-		bk.doubt = func(marker doubles) { s.ledger.takeBack(charges, marker) }
 		return err
 	}
 	for i, c := range charges {
-		if c.ok = passed(marker, i); !c.ok {
-			s.ledger.explain(c, marker.at(2))
+		if c.ok = marker.passed(i); !c.ok {
+			s.ledger.explain(c, marker.time())
 		}
 	}
 	return nil
 }
 
-// exchange runs the next numbered batch, and learns the counts that come back.
-func (s *Store) exchange(ctx context.Context, script *goredis.Script, meters []meter, body []byte) (marker doubles, err error) {
+// exchange runs a numbered batch, and learns the counts that come back.
+func (s *Store) exchange(ctx context.Context, script *goredis.Script, seq int64, meters []meter, body []byte) (marker doubles, err error) {
 	keys := append(make([]string, 0, 2+len(meters)), s.marker, s.root+"budgets")
 	periods := make([]byte, len(meters))
 	for i, m := range meters {
-		keys, periods[i] = append(keys, m.name), letters[m.period]
+		keys, periods[i] = append(keys, m.Name), letters[m.Period]
 	}
-	s.books.seq++
-	s.books.doubtSeq = s.books.seq
-	reply, err := script.Run(ctx, s.client, keys, s.clock.arg(), s.books.seq, periods, body).StringSlice()
-	if err != nil && s.pulse.stalled() { // Redis has not had its time; under the same number the batch counts once
+	reply, err := script.Run(ctx, s.client, keys, s.clock.arg(), seq, periods, body).StringSlice()
+	if s.pulse.explains(err) { // Redis has not had its time; under the same number the batch counts once
 		again, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 		defer cancel()
-		reply, err = script.Run(again, s.client, keys, s.clock.arg(), s.books.seq, periods, body).StringSlice()
+		reply, err = script.Run(again, s.client, keys, s.clock.arg(), seq, periods, body).StringSlice()
 	}
 	if err == nil && len(reply) != 1+len(meters) {
 		err = errReply
@@ -177,9 +175,8 @@ func (s *Store) exchange(ctx context.Context, script *goredis.Script, meters []m
 		return "", fmt.Errorf("%w: %w", errBatch, err)
 	}
 	marker = doubles(reply[0])
-	s.books.landed.Store(s.books.seq)
-	s.clock.set(marker.at(2))
-	s.ledger.learn(meters, reply[1:])
+	s.clock.set(marker.time())
+	s.ledger.confirm(meters, reply[1:])
 	return marker, nil
 }
 
@@ -192,14 +189,13 @@ func (s *Store) survey() {
 	err := s.do(s.ctx, start, func(ctx context.Context) error {
 		names, err := s.client.ZRandMember(ctx, s.root+"budgets", batchSize).Result()
 		for _, name := range names {
-			period, _, _ := strings.Cut(strings.TrimPrefix(name, s.root+"count:"), ":")
-			meters = append(meters, meter{name, state.Period(period)})
+			meters = append(meters, s.meterNamed(name))
 		}
 		return err
 	})
 	if err == nil || errors.Is(err, errSlow) {
 		_ = s.do(context.Background(), start, func(ctx context.Context) error { // a failure opens the breaker
-			_, err := s.exchange(ctx, chargeScript, meters, nil)
+			_, err := s.exchange(ctx, chargeScript, s.ledger.number(new(doubt)), meters, nil)
 			return err
 		})
 	}

@@ -69,7 +69,7 @@ func (s *Store) Claim(ctx context.Context, key string, ttl time.Duration) (bool,
 		if held = s.claims.held(); held {
 			return nil
 		}
-		reply, err = claimScript.Run(ctx, s.client, []string{s.marker, s.claimKey(sum)}, s.clock.arg(), s.books.landed.Load(), rand.Text(), millis(ttl)).Int64Slice()
+		reply, err = claimScript.Run(ctx, s.client, []string{s.marker, s.claimKey(sum)}, s.clock.arg(), s.ledger.lastLanded(), rand.Text(), millis(ttl)).Int64Slice()
 		if err == nil && len(reply) != 2 {
 			return errReply
 		}

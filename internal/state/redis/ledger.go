@@ -2,16 +2,16 @@ package redis
 
 import (
 	"cmp"
-	"encoding/binary"
 	"maps"
-	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/state/disk"
 )
 
 const (
@@ -21,41 +21,26 @@ const (
 
 // A meter is the key of a counter in Redis.
 type meter struct {
-	name   string
-	period state.Period
+	Name   string       `json:"name"`
+	Period state.Period `json:"period"`
+}
+
+func (s *Store) meter(key state.Key) meter {
+	return meter{s.root + "count:" + string(key.Period) + ":" + key.Scope + ":" + short(key.ID), key.Period}
+}
+
+func (s *Store) meterNamed(name string) meter {
+	period, _, _ := strings.Cut(strings.TrimPrefix(name, s.root+"count:"), ":")
+	return meter{name, state.Period(period)}
 }
 
 // leaves returns when a charge made at now stops counting. For a rate limit
 // that is rounded up, so that the charges of one second share a slot.
 func (m meter) leaves(now int64) int64 {
-	if m.period == state.Minute {
+	if m.Period == state.Minute {
 		return (now+60_000)/1000*1000 + 999
 	}
-	return m.period.End(time.UnixMilli(now)).UnixMilli()
-}
-
-// doubles is a value of batch.lua's.
-type doubles string
-
-const (
-	counterHead = 3 // total, born, restored
-	markerHead  = 3 // fence, landed, time
-)
-
-func (d doubles) len() int { return len(d) / 8 }
-
-func (d doubles) at(i int) int64 {
-	if i >= d.len() {
-		return 0
-	}
-	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(d[8*i : 8*i+8]))))
-}
-
-func appendDoubles(dst []byte, numbers ...int64) []byte {
-	for _, n := range numbers {
-		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(float64(n)))
-	}
-	return dst
+	return m.Period.End(time.UnixMilli(now)).UnixMilli()
 }
 
 type slot struct{ leaves, count int64 }
@@ -67,36 +52,37 @@ type ledger struct {
 	// Apart, so that a crowd of callers cannot push out a budget.
 	rates, budgets *simplelru.LRU[meter, doubles]
 	owed           map[meter]*debt
+	shares         state.Shares       // of owed
+	unsaved        map[meter]struct{} // nil while there is no journal
+	books
+}
+
+// counts are numbers of charges, by the time at which they leave.
+type counts map[int64]int64
+
+func (c counts) add(leaves, n int64) {
+	if c[leaves] += n; c[leaves] == 0 {
+		delete(c, leaves)
+	}
 }
 
 type debt struct {
-	counts  map[int64]int64 // by the time at which they leave
-	restore bool            // Redis may have lost the known count
+	counts
+	owner   string
+	restore bool // Redis may have lost the known count
 }
 
 func newLedger() *ledger {
 	rates, _ := simplelru.NewLRU[meter, doubles](maxKnown, nil) // fails only for a size below one
 	budgets, _ := simplelru.NewLRU[meter, doubles](maxKnown, nil)
-	return &ledger{rates: rates, budgets: budgets, owed: map[meter]*debt{}}
+	return &ledger{rates: rates, budgets: budgets, owed: map[meter]*debt{}, shares: state.Shares{Room: maxOwed}}
 }
 
 func (l *ledger) known(m meter) *simplelru.LRU[meter, doubles] {
-	if m.period == state.Minute {
+	if m.Period == state.Minute {
 		return l.rates
 	}
 	return l.budgets
-}
-
-func (l *ledger) learn(meters []meter, values []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i, m := range meters {
-		if values[i] == "" {
-			l.known(m).Remove(m)
-		} else {
-			l.known(m).Add(m, doubles(values[i]))
-		}
-	}
 }
 
 // live appends the slots that count at now to dst. The caller holds l.mu.
@@ -139,13 +125,13 @@ func (l *ledger) wait(m meter, limit, now int64) time.Duration {
 		}
 	}
 	t := time.UnixMilli(now)
-	return m.period.End(t).Sub(t)
+	return m.Period.End(t).Sub(t)
 }
 
 // refusal has no RetryAfter if no counter is at its limit. The caller holds l.mu.
 func (l *ledger) refusal(c *charge, now int64) (r state.Refusal) {
 	for i, m := range c.meters {
-		if wait := l.wait(m, c.limits[i], now); wait > r.RetryAfter {
+		if wait := l.wait(m, c.terms[i].limit, now); wait > r.RetryAfter {
 			r = state.Refusal{Index: i, RetryAfter: wait}
 		}
 	}
@@ -167,91 +153,39 @@ func (l *ledger) decide(c *charge, now int64) {
 		return
 	}
 	for i, m := range c.meters {
-		if len(l.owed) >= maxOwed && l.owed[m] == nil {
+		if l.owed[m] == nil && !l.shares.Fit(c.terms[i].owner, 1) {
 			c.refusal = state.Refusal{Index: i, RetryAfter: time.Minute}
 			return
 		}
 	}
-	for _, m := range c.meters {
-		l.owe(m, m.leaves(now), 1)
+	for i, m := range c.meters {
+		l.debt(m, c.terms[i].owner).add(m.leaves(now), 1)
 	}
 	c.ok = true
 }
 
-func (l *ledger) debt(m meter) *debt {
+// debt returns a debt that is about to change. The caller holds l.mu.
+func (l *ledger) debt(m meter, owner string) *debt {
 	if l.owed[m] == nil {
-		l.owed[m] = &debt{counts: map[int64]int64{}}
+		l.owed[m] = &debt{counts: counts{}, owner: owner}
+		l.shares.Add(owner, 1)
+	}
+	if l.unsaved != nil && len(l.unsaved) < disk.MaxChanges {
+		l.unsaved[m] = struct{}{}
 	}
 	return l.owed[m]
-}
-
-func (l *ledger) owe(m meter, leaves, count int64) {
-	d := l.debt(m)
-	if d.counts[leaves] += count; d.counts[leaves] == 0 {
-		delete(d.counts, leaves)
-	}
-}
-
-// takeBack undoes the charges of a batch that Redis passed when nobody was waiting.
-func (l *ledger) takeBack(charges []*charge, marker doubles) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i, c := range charges {
-		if passed(marker, i) {
-			for _, m := range c.meters {
-				l.owe(m, m.leaves(marker.at(2)), -1)
-			}
-		}
-	}
-}
-
-func passed(marker doubles, i int) bool { return marker[8*markerHead+i] == '1' }
-
-// restoreBudgets makes the next settlement carry every known budget.
-func (l *ledger) restoreBudgets() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, m := range l.budgets.Keys() {
-		l.debt(m).restore = true
-	}
 }
 
 // debts drops what no longer counts, and returns the meters that Redis has yet to hear of.
 func (l *ledger) debts(now int64) []meter {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.owed, func(_ meter, d *debt) bool {
+	for m, d := range l.owed {
 		maps.DeleteFunc(d.counts, func(leaves, _ int64) bool { return leaves <= now })
-		return len(d.counts) == 0 && !d.restore
-	})
+		if len(d.counts) == 0 && !d.restore {
+			delete(l.owed, m)
+			l.shares.Add(d.owner, -1)
+		}
+	}
 	return slices.Collect(maps.Keys(l.owed))
-}
-
-// statement returns a batch for settle.lua, and what to call once it has landed.
-func (l *ledger) statement(meters []meter) (batch []byte, landed func(doubles)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	sent := make([]map[int64]int64, len(meters))
-	for i, m := range meters {
-		d := l.debt(m)
-		var known doubles
-		if d.restore {
-			known, _ = l.budgets.Peek(m)
-		}
-		sent[i] = maps.Clone(d.counts)
-		batch = appendDoubles(batch, known.at(1), known.at(counterHead), known.at(counterHead+1), int64(len(d.counts)))
-		for leaves, count := range d.counts {
-			batch = appendDoubles(batch, leaves, count)
-		}
-	}
-	return batch, func(doubles) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		for i, m := range meters {
-			l.debt(m).restore = false
-			for leaves, count := range sent[i] {
-				l.owe(m, leaves, -count)
-			}
-		}
-	}
 }

@@ -21,7 +21,7 @@ func TestNoMinuteOfAnOutageHoldsMoreThanTheLimit(t *testing.T) {
 			if len(passed) >= limit {
 				age = now - passed[len(passed)-limit]
 			}
-			c := &charge{meters: []meter{{"rate", state.Minute}}, limits: []int64{int64(limit)}}
+			c := &charge{meters: []meter{{"rate", state.Minute}}, terms: []term{{limit: int64(limit)}}}
 			if l.decide(c, now); c.ok && age < 60_000 || !c.ok && age >= 61_000 {
 				t.Fatalf("passed = %v when the oldest charge is %d ms old", c.ok, age)
 			}
@@ -35,17 +35,44 @@ func TestNoMinuteOfAnOutageHoldsMoreThanTheLimit(t *testing.T) {
 	})
 }
 
+func TestCountersOfAnOutageAreCappedAndShared(t *testing.T) {
+	l := newLedger()
+	l.shares.Room = 100
+	passed := func(owner string) (n int) {
+		for i := range 200 {
+			c := &charge{meters: []meter{{fmt.Sprint(owner, i), state.Minute}}, terms: []term{{9, owner}}}
+			if l.decide(c, 0); c.ok {
+				n++
+			} else if c.refusal.RetryAfter <= 0 {
+				t.Fatal("a refusal has no time to wait")
+			}
+		}
+		return n
+	}
+	if got := [...]int{passed("a"), passed("b"), passed("")}; got != [...]int{50, 25, 25} {
+		t.Errorf("passed: %v", got)
+	}
+	if l.debts(61_000); passed("c") != 50 {
+		t.Error("debts that have expired take up room")
+	}
+}
+
 func TestRecordsOfAnOutageAreCappedAndExpire(t *testing.T) {
-	var p pending
-	for i := range maxPending {
-		if err := p.put(address{fmt.Sprint(i % 20), fmt.Sprint(i)}, []byte("v"), 5000+int64(i%2), 0); err != nil {
+	var now int64
+	p := newPending(func() int64 { return now })
+	put := func(bucket string, i int) error {
+		return p.put(state.Address{Bucket: bucket, Key: fmt.Sprint(i)}, []byte("v"), 5000+int64(i%2))
+	}
+	for i := range maxPending / 2 {
+		if err := put(fmt.Sprint("a:", i%20), i); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := p.put(address{"new", "k"}, []byte("v"), 5000, 4000); !errors.Is(err, state.ErrFull) {
-		t.Fatalf("past the cap: %v", err)
+	if own, other := put("a:new", 1), put("b:new", 1); !errors.Is(own, state.ErrFull) || other != nil {
+		t.Fatalf("past a share: %v, and for another owner: %v", own, other)
 	}
-	if err := p.put(address{"new", "k"}, []byte("v"), 5000, 5000); err != nil || len(p.list("7", 5000)) != maxPending/20 || len(p.list("8", 5000)) != 0 {
-		t.Fatalf("after expiry: %v, with %d records left", err, p.count)
+	now = 5000
+	if err := put("a:new", 1); err != nil || len(p.list("a:7")) != maxPending/40 || len(p.list("a:8")) != 0 {
+		t.Fatalf("after expiry: %v, with %d records left", err, len(p.All()))
 	}
 }

@@ -7,6 +7,8 @@ if not now then
 end
 
 local DAY = 86400000
+-- 32 days: a marker outlasts every budget that a journal can owe to.
+local MARKER_LIFE = '2764800000'
 
 -- Some versions of Redis would write a large number with an exponent.
 local function int(n) return string.format('%d', n) end

@@ -16,16 +16,21 @@ const (
 
 func (s *Store) channel(name string) string { return s.root + "bus:" + name }
 
-// Publish sends payload to the subscribers of channel. A broken connection may
-// deliver it twice in a row.
-func (s *Store) Publish(ctx context.Context, channel string, payload []byte) error {
+// Publish sends payload to the subscribers of channel, and reports whether there
+// was one. A broken connection may deliver it twice in a row.
+func (s *Store) Publish(ctx context.Context, channel string, payload []byte) (heard bool, err error) {
 	publish := s.client.Publish
 	if s.target.IsClusterMode {
 		publish = s.client.SPublish // one node, and so one order
 	}
-	return s.do(ctx, time.Now(), func(ctx context.Context) error {
-		return s.bulky(ctx, func() error { return publish(ctx, s.channel(channel), payload).Err() })
+	var receivers int64
+	err = s.do(ctx, time.Now(), func(ctx context.Context) error {
+		return s.bulky(ctx, func() (err error) {
+			receivers, err = publish(ctx, s.channel(channel), payload).Result()
+			return err
+		})
 	})
+	return receivers > 0, err
 }
 
 // Subscribe keeps a subscription in place until stop is called, and tells link
@@ -83,7 +88,7 @@ func (s *Store) listen(ctx context.Context, h *health, channels []string, receiv
 			return
 		case <-tick.C:
 			silent++
-			reader.Go(func() { _ = s.Publish(ctx, echo, nil) }) // a failure opens the breaker
+			reader.Go(func() { _, _ = s.Publish(ctx, echo, nil) }) // a failure opens the breaker
 		case event, ok := <-events:
 			if !ok {
 				return

@@ -2,8 +2,12 @@ package redis
 
 import (
 	"context"
+	"errors"
+	"os"
 	"sync/atomic"
 	"time"
+
+	goredis "github.com/redis/go-redis/v9"
 )
 
 const beatEvery, stallFrom = 50 * time.Millisecond, 150 * time.Millisecond
@@ -25,6 +29,11 @@ func (p *pulse) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// explains reports whether err is a time-out that may be this process's own doing.
+func (p *pulse) explains(err error) bool {
+	return (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, goredis.ErrPoolTimeout)) && p.stalled()
 }
 
 // stalled reports whether a stall has taken up part of the last wait for Redis.

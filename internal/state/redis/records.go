@@ -21,12 +21,10 @@ var (
 	errBucketFull = fmt.Errorf("%w: at most %d records in one bucket", state.ErrFull, state.MaxBucketRecords)
 )
 
-type address struct{ bucket, key string }
-
 // A recordOp is one call of records.lua.
 type recordOp struct {
 	name string
-	address
+	state.Address
 	ttl       int64
 	next, old []byte // nil is no record
 }
@@ -52,11 +50,11 @@ func (s *Store) runRecordOp(ctx context.Context, op recordOp) (recordReply, erro
 		record = append(make([]byte, tokenLen, tokenLen+len(op.next)), op.next...)
 		rand.Read(record[:tokenLen])
 	}
-	args := []any{s.clock.arg(), op.name, op.key, op.ttl, state.MaxBucketRecords, record}
+	args := []any{s.clock.arg(), op.name, op.Key, op.ttl, state.MaxBucketRecords, record}
 	if op.old != nil {
 		args = append(args, op.old)
 	}
-	bucket := short(op.bucket)
+	bucket := short(op.Bucket)
 	var reply []string
 	run := func() (err error) {
 		reply, err = recordsScript.Run(ctx, s.client, []string{s.root + "records:" + bucket, s.root + "expiry:" + bucket}, args...).StringSlice()
@@ -109,9 +107,9 @@ func (s *Store) Put(ctx context.Context, bucket, key string, value []byte, ttl t
 	if value == nil {
 		value = []byte{}
 	}
-	at := address{bucket, key}
-	_, err := s.record(ctx, recordOp{name: "put", address: at, ttl: millis(ttl), next: value}, func() error {
-		return s.pending.put(at, value, millis(ttl), s.clock.now())
+	at := state.Address{Bucket: bucket, Key: key}
+	_, err := s.record(ctx, recordOp{name: "put", Address: at, ttl: millis(ttl), next: value}, func() error {
+		return s.pending.put(at, value, s.clock.now()+millis(ttl))
 	})
 	return err
 }
@@ -121,7 +119,7 @@ func (s *Store) Swap(ctx context.Context, bucket, key string, old, next []byte, 
 	if err := state.CheckRecord(next, ttl); next != nil && err != nil {
 		return nil, false, err
 	}
-	reply, err := s.record(ctx, recordOp{"swap", address{bucket, key}, millis(ttl), next, old}, unavailable)
+	reply, err := s.record(ctx, recordOp{"swap", state.Address{Bucket: bucket, Key: key}, millis(ttl), next, old}, unavailable)
 	if reply.outcome != "ok" {
 		return reply.value(), false, err
 	}
@@ -130,9 +128,9 @@ func (s *Store) Swap(ctx context.Context, bucket, key string, old, next []byte, 
 
 // Get implements [state.Store]. In an outage it fails for all but the records that are kept here.
 func (s *Store) Get(ctx context.Context, bucket, key string) (value []byte, ok bool, err error) {
-	at := address{bucket, key}
-	reply, err := s.record(ctx, recordOp{name: "get", address: at}, func() (err error) {
-		value, err = s.pending.get(at, s.clock.now())
+	at := state.Address{Bucket: bucket, Key: key}
+	reply, err := s.record(ctx, recordOp{name: "get", Address: at}, func() (err error) {
+		value, err = s.pending.get(at)
 		return err
 	})
 	if reply.outcome != "" {
@@ -144,8 +142,8 @@ func (s *Store) Get(ctx context.Context, bucket, key string) (value []byte, ok b
 // List implements [state.Store]. In an outage it fails, but also returns the records that are kept here.
 func (s *Store) List(ctx context.Context, bucket string) (map[string][]byte, error) {
 	records := map[string][]byte{}
-	reply, err := s.record(ctx, recordOp{name: "list", address: address{bucket: bucket}}, func() error {
-		records = s.pending.list(bucket, s.clock.now())
+	reply, err := s.record(ctx, recordOp{name: "list", Address: state.Address{Bucket: bucket}}, func() error {
+		records = s.pending.list(bucket)
 		return state.ErrUnavailable
 	})
 	for i := 0; i+1 < len(reply.rest); i += 2 {
@@ -154,9 +152,9 @@ func (s *Store) List(ctx context.Context, bucket string) (map[string][]byte, err
 	return records, err
 }
 
-// Delete implements [state.Store]. In an outage it fails for all but the records that are kept here.
+// Delete implements [state.Store]. In an outage it is kept here, like a Put.
 func (s *Store) Delete(ctx context.Context, bucket, key string) error {
-	at := address{bucket, key}
-	_, err := s.record(ctx, recordOp{name: "put", address: at}, func() error { return s.pending.delete(at) })
+	at := state.Address{Bucket: bucket, Key: key}
+	_, err := s.record(ctx, recordOp{name: "put", Address: at}, func() error { return s.pending.put(at, nil, s.clock.now()+millis(deletionLife)) })
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -27,22 +26,8 @@ var (
 	settleScript = newScript(batchSource, settleSource)
 )
 
-// books make each batch count once. Batches are numbered and go out one at a
-// time, and Redis notes the last that landed in this instance's marker. So at
-// most one is ever in doubt, and the marker tells what became of it.
-//
-// Only the loop changes them.
-type books struct {
-	seq      int64                // the last number used
-	landed   atomic.Int64         // the last batch known to have landed
-	doubtSeq int64                // the last batch sent
-	doubt    func(marker doubles) // sets the ledger right, if that one landed unseen
-	places   map[string]uint16    // scratch space for send
-}
-
 // run is the loop that talks to Redis about counters.
 func (s *Store) run() {
-	s.books.places = map[string]uint16{}
 	tick := time.NewTicker(surveyEvery)
 	defer tick.Stop()
 	for s.ctx.Err() == nil {
@@ -88,10 +73,6 @@ func (s *Store) recoverWithin(limit time.Duration) error {
 	return s.recover(ctx)
 }
 
-func (s *Store) unsaved() bool {
-	return len(s.ledger.debts(s.clock.now())) > 0 || len(s.pending.all()) > 0
-}
-
 // recover tells Redis all that it has missed, and closes the breaker.
 func (s *Store) recover(ctx context.Context) error {
 	if err := s.fence(ctx); err != nil {
@@ -110,6 +91,8 @@ func (s *Store) recover(ctx context.Context) error {
 			return err
 		}
 	}
+	// It must not wait for the disk, and so goes without a journal.
+	defer s.backlog.suspend()()
 	last, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s.gate.Lock()
@@ -128,9 +111,7 @@ func (s *Store) recover(ctx context.Context) error {
 
 // fence shuts out the batch that is in doubt, and finds out whether it landed.
 func (s *Store) fence(ctx context.Context) error {
-	bk := &s.books
-	bk.seq++
-	reply, err := fenceScript.Run(ctx, s.client, []string{s.marker}, s.clock.arg(), bk.seq).StringSlice()
+	reply, err := fenceScript.Run(ctx, s.client, []string{s.marker}, s.clock.arg(), s.ledger.nextFence()).StringSlice()
 	if s.counted(err) != nil {
 		return err
 	}
@@ -142,18 +123,9 @@ func (s *Store) fence(ctx context.Context) error {
 		return errors.Join(errReply, err)
 	}
 	s.clock.set(now)
-	marker := doubles(reply[1])
-	switch landed := marker.at(1); {
-	case landed < bk.landed.Load():
-		s.ledger.restoreBudgets()
-		for _, w := range s.pending.all() {
-			w.sent = false
-		}
-	case landed == bk.doubtSeq && bk.doubt != nil:
-		bk.doubt(marker)
+	if lost := s.ledger.reconcile(doubles(reply[1])); lost {
+		clear(s.pending.sent)
 	}
-	bk.doubt = nil
-	bk.landed.Store(marker.at(1))
 	return nil
 }
 
@@ -167,12 +139,9 @@ func (s *Store) catchUp(ctx context.Context) error {
 }
 
 func (s *Store) settle(ctx context.Context, meters []meter) error {
-	body, landed := s.ledger.statement(meters)
-	marker, err := s.exchange(ctx, settleScript, meters, body)
-	if s.counted(err) != nil {
-		s.books.doubt = landed
-		return err
-	}
-	landed(marker)
-	return nil
+	body, paid := s.ledger.statement(meters)
+	seq := s.ledger.number(&doubt{Paid: paid})
+	s.backlog.update()
+	_, err := s.exchange(ctx, settleScript, seq, meters, body)
+	return s.counted(err)
 }

@@ -24,18 +24,19 @@ type subscriber struct {
 func NewLoopback() *Loopback { return &Loopback{subscribers: map[*subscriber]bool{}} }
 
 // Publish implements [Transport].
-func (l *Loopback) Publish(_ context.Context, channel string, payload []byte) error {
+func (l *Loopback) Publish(_ context.Context, channel string, payload []byte) (heard bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.down {
-		return ErrDown
+		return false, ErrDown
 	}
 	for s := range l.subscribers {
 		if slices.Contains(s.channels, channel) {
 			s.receive(bytes.Clone(payload))
+			heard = true
 		}
 	}
-	return nil
+	return heard, nil
 }
 
 // Subscribe implements [Transport].

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/foldmcp/fold/internal/state/disk"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -24,8 +26,8 @@ func must(t *testing.T, err error) {
 
 func mustOpen(t *testing.T, dir string) *Memory {
 	t.Helper()
-	m, err := Open(dir, quiet)
-	must(t, err)
+	m := NewMemory()
+	must(t, m.Persist(dir, quiet))
 	t.Cleanup(func() { must(t, m.Close()) })
 	return m
 }
@@ -117,7 +119,7 @@ func TestUnreadableJournalIsRefusedAndKept(t *testing.T) {
 	dir := t.TempDir()
 	m := mustOpen(t, dir)
 	m.Charge(t.Context(), one("b", Month, 9))
-	must(t, m.disk.save())
+	must(t, m.saver.save())
 	wantClaim(t, m, "jti", true)
 	for name, data := range map[string][]byte{
 		"newer":   []byte("fold-state 2\nanything\n"),
@@ -126,7 +128,7 @@ func TestUnreadableJournalIsRefusedAndKept(t *testing.T) {
 	} {
 		dir := dirWith(t, data)
 		for range 2 { // the lock is released
-			if _, err := Open(dir, quiet); !errors.Is(err, ErrFormat) || !bytes.Equal(readJournal(t, dir), data) {
+			if err := NewMemory().Persist(dir, quiet); !errors.Is(err, disk.ErrFormat) || !bytes.Equal(readJournal(t, dir), data) {
 				t.Errorf("%s: %v, leaving %q", name, err, readJournal(t, dir))
 			}
 		}
@@ -161,8 +163,8 @@ func TestJournalStaysBounded(t *testing.T) {
 	m := mustOpen(t, dir)
 	for range 40 {
 		must(t, m.Put(t.Context(), "b", "k", make([]byte, 100_000), time.Hour))
-		must(t, m.disk.save())
-		if size := len(readJournal(t, dir)); size > 2*slack {
+		must(t, m.saver.save())
+		if size := len(readJournal(t, dir)); size > 2<<20 {
 			t.Fatalf("the journal has %d bytes", size)
 		}
 	}
@@ -172,7 +174,7 @@ func TestMoreChangesThanAreTrackedAreAllSaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		m := mustOpen(t, dir)
-		for i := range maxUnsaved {
+		for i := range disk.MaxChanges {
 			must(t, m.Put(t.Context(), fmt.Sprint(i%10), fmt.Sprint(i), nil, time.Hour))
 		}
 		must(t, m.Put(t.Context(), "\xff", "kept", []byte("\x00v"), time.Hour))
@@ -184,8 +186,8 @@ func TestMoreChangesThanAreTrackedAreAllSaved(t *testing.T) {
 func TestDirectoryIsLockedAndPrivate(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "state")
 	mustOpen(t, dir)
-	if _, err := Open(dir, quiet); !errors.Is(err, ErrLocked) {
-		t.Errorf("a second Open: %v", err)
+	if err := NewMemory().Persist(dir, quiet); !errors.Is(err, disk.ErrLocked) {
+		t.Errorf("a second store: %v", err)
 	}
 	if runtime.GOOS == "windows" {
 		return

@@ -1,0 +1,101 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestNoOwnerFillsATable(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := Shares{Room: 1024}
+		for _, n := range rapid.SliceOf(rapid.IntRange(-2400, 2400)).Draw(t, "growth") {
+			owner := fmt.Sprint(n % 2)
+			if n = max(n/4, -s.held[owner]); s.Fit(owner, n) {
+				s.Add(owner, n)
+			}
+			// Three owners leave an eighth, of which a fourth may have half.
+			if s.held[owner] > s.Room/2 || !s.Fit("new", s.Room/16) {
+				t.Fatalf("held: %v", s.held)
+			}
+		}
+	})
+}
+
+func TestAFloodOfOneTenantsPrincipalsLeavesRoomForAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := NewMemory()
+		m.meters, m.records = newMeters(100), NewTable(Caps{PerBucket: 9, Records: 100, Bytes: 1 << 20}, unixMilli)
+		admitted := func(tenant string) (counters, records int) {
+			for i := range 1000 {
+				if _, ok := m.Charge(t.Context(), []Counter{{Key{"principal", fmt.Sprint(tenant, i), Minute}, 9, tenant}}); ok {
+					counters++
+				}
+				if err := m.Put(t.Context(), fmt.Sprint(tenant, ":", i), "k", nil, time.Minute); err == nil {
+					records++
+				} else if !errors.Is(err, ErrFull) {
+					t.Fatal(err)
+				}
+			}
+			return counters, records
+		}
+		for range 2 {
+			for i, tenant := range []string{"a", "b"} {
+				if counters, records := admitted(tenant); counters != 50>>i || records != 50>>i {
+					t.Fatalf("%s has %d counters and %d records", tenant, counters, records)
+				}
+			}
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
+// Each table takes what the docs say and no more, and its last entries cost what its first did.
+func TestTablesFillAtALinearCost(t *testing.T) {
+	charge := func(period Period) func(*Memory, string) bool {
+		return func(m *Memory, id string) bool {
+			_, ok := m.Charge(t.Context(), one(id, period, 9))
+			return ok
+		}
+	}
+	put := func(value []byte) func(*Memory, string) bool {
+		return func(m *Memory, id string) bool { return m.Put(t.Context(), ":"+id[4:], id, value, time.Hour) == nil }
+	}
+	for name, c := range map[string]struct {
+		room int
+		add  func(m *Memory, id string) bool
+	}{
+		"rate limits": {250_000, charge(Minute)},
+		"budgets":     {250_000, charge(Month)},
+		"records":     {250_000, put(nil)},
+		"bytes":       {128, put(make([]byte, 1<<20-9))},
+		"claims": {250_000, func(m *Memory, id string) bool {
+			first, _ := m.Claim(t.Context(), id, time.Hour)
+			return first
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m, next := NewMemory(), 100_000
+			bytesEach := func(n int, want bool) uint64 {
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
+				for range n {
+					if next++; c.add(m, fmt.Sprint(next)) != want {
+						t.Fatalf("%s: entry %d is taken: %v", name, next-100_000, !want)
+					}
+				}
+				runtime.ReadMemStats(&after)
+				return (after.TotalAlloc - before.TotalAlloc) / uint64(n)
+			}
+			first, rest := bytesEach(c.room/10, true), bytesEach(c.room-c.room/10, true)
+			if bytesEach(10, false); rest > 2*first {
+				t.Errorf("%s: %d bytes each at first, then %d", name, first, rest)
+			}
+		})
+	}
+}
