@@ -7,8 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -77,23 +75,6 @@ func (f *fleet) connect(i int, era rig.Revision) *rig.Client {
 	return asked.Connect(f.t, f.Gateways[i].URL, era)
 }
 
-func eachEra(t *testing.T, run func(t *testing.T, era rig.Revision)) {
-	t.Parallel()
-	for _, era := range rig.Eras {
-		t.Run(era.Era(), func(t *testing.T) {
-			t.Parallel()
-			run(t, era)
-		})
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %.600s, want %.600s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
-	}
-}
-
 const (
 	echoCall     = `{"name":"echo","arguments":{}}`
 	question     = `{"message":"name?","requestedSchema":{"type":"object","properties":{}}}`
@@ -105,29 +86,8 @@ const (
 
 var asked = rig.ClientOptions{Capabilities: `{"elicitation":{"form":{}}}`}
 
-func hang(x *rig.Exchange) { <-x.Done() }
-
 // tellsSession has a tool that returns the upstream's session id.
 var tellsSession = rig.Handlers{"tools/call": func(x *rig.Exchange) { x.Result(rig.TextResult(x.Session)) }}
-
-// sessionsOf returns the distinct sessions in which the upstream got this method.
-func sessionsOf(up *rig.Upstream, method string) (sessions []string) {
-	for _, x := range up.Received(method) {
-		sessions = append(sessions, x.Session)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(sessions)))
-}
-
-// streamOf waits until a session has one GET stream, which is none of the old ones.
-func streamOf(t *testing.T, up *rig.Upstream, session string, old ...*rig.Exchange) *rig.Exchange {
-	t.Helper()
-	var open []*rig.Exchange
-	rig.Eventually(t, "the upstream session has one stream", func() bool {
-		open = slices.DeleteFunc(up.Streams(), func(x *rig.Exchange) bool { return x.Session != session })
-		return len(open) == 1 && !slices.Contains(old, open[0])
-	})
-	return open[0]
-}
 
 // accept answers the question of a call through one gateway, and returns the call's reply.
 func (f *fleet) accept(i int, c *rig.Client, call *rig.Stream) *rig.Reply {

@@ -5,8 +5,11 @@ package fleet
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -74,29 +77,22 @@ func TestFleetOutlastsRedis(t *testing.T) {
 
 			o.fail()
 			for range f.Gateways {
-				// The gateway's own bound is 400 ms. The rest allows for a busy machine.
-				if wait := timed(func() { equal(t, "the session", c.Tool("a__echo", "").Text(), session) }); wait > 1500*time.Millisecond {
-					t.Errorf("the first call took %v", wait)
-				}
+				rig.Equal(t, "the session", c.Tool("a__echo", "").Text(), session)
 			}
 			f.Await("fold_redis_up", 0)
-			var waits []time.Duration
 			for range 9 {
-				waits = append(waits, timed(func() { who.Connect(t, f.URL, rig.Session).Tool("a__echo", "").Result() }))
-			}
-			if slices.Sort(waits); waits[4] > 350*time.Millisecond {
-				t.Errorf("new clients wait for Redis: %v", waits)
+				who.Connect(t, f.URL, rig.Session).Tool("a__echo", "").Result()
 			}
 			fresh := idp.IDJAG("bob", nil)
 			for _, g := range f.Gateways {
 				c.Tool("b__echo", "").WantError(-32044)
-				equal(t, "a replay passes", redeem(t, g.Base, assertion).Status == http.StatusOK, false)
+				rig.Equal(t, "a replay passes", redeem(t, g.Base, assertion).Status == http.StatusOK, false)
 				redeem(t, g.Base, fresh).WantStatus(http.StatusServiceUnavailable)
 				health := rig.Get(t, g.Base+"/health").WantStatus(http.StatusOK).Body
-				equal(t, "health", health.Text("status")+" "+health.Text("redis"), "degraded down")
+				rig.Equal(t, "health", health.Text("status")+" "+health.Text("redis"), "degraded down")
 				rig.Get(t, g.Base+"/readyz").WantStatus(http.StatusOK)
-				equal(t, "failures are counted", fleettest.Metric(fleettest.Metrics(g), "fold_redis_failures_total") > 0, true)
-				equal(t, "the log tells", strings.Contains(strings.ToLower(g.Log()), "redis"), true)
+				rig.Equal(t, "failures are counted", fleettest.Metric(fleettest.Metrics(g), "fold_redis_failures_total") > 0, true)
+				rig.Equal(t, "the log tells", strings.Contains(strings.ToLower(g.Log()), "redis"), true)
 			}
 
 			o.mend()
@@ -107,7 +103,7 @@ func TestFleetOutlastsRedis(t *testing.T) {
 			for _, g := range f.Gateways {
 				rig.Eventually(t, "the replay is refused for good", func() bool {
 					status := redeem(t, g.Base, assertion).Status
-					equal(t, "a replay passes", status == http.StatusOK, false)
+					rig.Equal(t, "a replay passes", status == http.StatusOK, false)
 					return status == http.StatusBadRequest
 				})
 				c.Tool("b__echo", "").WantError(-32044)
@@ -115,9 +111,92 @@ func TestFleetOutlastsRedis(t *testing.T) {
 			passed := 1 + 3 + 9
 			for ; passed <= 40 && c.Tool("a__echo", "").Code() == 0; passed++ {
 			}
-			equal(t, "calls in all", passed, 40)
+			rig.Equal(t, "calls in all", passed, 40)
 		})
 	}
+}
+
+// newcomer connects, lists and calls, which takes a gateway through each of its uses of Redis.
+// It returns how long the slowest of those requests took.
+func newcomer(t testing.TB, url string, era rig.Revision) time.Duration {
+	var c *rig.Client
+	return max(
+		timed(func() { c = rig.Connect(t, url, era) }),
+		timed(func() { c.Call("tools/list", "").Result() }),
+		timed(func() { c.Tool("echo", "").Result() }))
+}
+
+// A busy machine can slow any one client, but a wait for Redis would slow them all.
+func TestLaterCallsDoNotWaitForAHungRedis(t *testing.T) {
+	t.Parallel()
+	f := start(t, passthrough(rig.NewUpstream(t, rig.Session, nil).URL, budget(1e9)))
+	f.redis.Pause()
+	f.Await("fold_redis_up", 0)
+	for _, era := range rig.Eras {
+		rig.Eventually(t, "a client is served sooner than Redis times out", func() bool { return newcomer(t, f.URL, era) < 400*time.Millisecond })
+	}
+}
+
+// BenchmarkOutage reports the slowest request of clients that keep coming while Redis fails, and of those that come later.
+func BenchmarkOutage(b *testing.B) {
+	for _, name := range []string{"stopped", "hung"} {
+		b.Run(name, func(b *testing.B) {
+			server := redistest.Start(b)
+			f := fleettest.Start(b, server.URL(), nil, passthrough(rig.NewUpstream(b, rig.Session, nil).URL, budget(1e9)))
+			fail, mend := server.Kill, server.Restart
+			if name == "hung" {
+				fail, mend = server.Pause, server.Resume
+			}
+			slowest := func(meanwhile func()) time.Duration {
+				var done atomic.Bool
+				var clients sync.WaitGroup
+				waits := make([]time.Duration, 4)
+				for i := range waits {
+					clients.Go(func() {
+						for ; !done.Load(); time.Sleep(5 * time.Millisecond) {
+							waits[i] = max(waits[i], newcomer(b, f.URL, rig.Eras[i%2]))
+						}
+					})
+				}
+				time.Sleep(100 * time.Millisecond)
+				meanwhile()
+				done.Store(true)
+				clients.Wait()
+				return slices.Max(waits)
+			}
+			var first, later time.Duration
+			for b.Loop() {
+				first = max(first, slowest(func() { fail(); f.Await("fold_redis_up", 0) }))
+				later = max(later, slowest(func() { time.Sleep(time.Second) }), slowest(func() { mend(); f.Await("fold_redis_up", 1) }))
+			}
+			b.ReportMetric(float64(first.Milliseconds()), "first-ms")
+			b.ReportMetric(float64(later.Milliseconds()), "later-ms")
+		})
+	}
+}
+
+func TestGatewayThatStopsInAnOutageLosesNoChargeAndNoTask(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t)
+	config := passthrough(taskServer(t, rig.Stateless).URL, budget(10))
+	options := rig.Options{Env: map[string]string{"REDIS_URL": redis.URL()}, StateDir: t.TempDir()}
+	redis.Kill()
+	g, other := options.Start(t, "%s", config), options.Start(t, "%s", config)
+	c := rig.ClientOptions{Capabilities: tasksExtension}.Connect(t, g.URL, rig.Stateless)
+	task := startTask(c)
+	for range 3 {
+		c.Tool("echo", "").Result()
+	}
+	g.Stop()
+
+	redis.Restart()
+	c.URL = other.URL
+	redistest.Await(t, "the other gateway to hand it all in", func() bool {
+		journals, _ := filepath.Glob(filepath.Join(options.StateDir, "outage", "*", "*", "journal"))
+		return len(journals) == 0
+	})
+	redistest.Await(t, "the task to be found", func() bool { return c.Call("tasks/cancel", task).Code() == 0 })
+	rig.Equal(t, "calls that are left", spend(c), 6)
 }
 
 func TestFleetStartsWithoutRedis(t *testing.T) {
@@ -129,23 +208,23 @@ func TestFleetStartsWithoutRedis(t *testing.T) {
 		g := rig.Options{Env: map[string]string{"REDIS_URL": redis.URL()}}.Start(t, "%s", passthrough(up.URL, budget(10)))
 		f.Gateways = append(f.Gateways, g)
 		f.Add(g.Base)
-		equal(t, "health", rig.Get(t, g.Base+"/health").Body.Text("redis"), "down")
+		rig.Equal(t, "health", rig.Get(t, g.Base+"/health").Body.Text("redis"), "down")
 	}
 	c := rig.Connect(t, f.URL, rig.Session)
 	for range 6 {
-		equal(t, "tools", toolNames(c), []string{"echo"})
+		rig.Equal(t, "tools", toolNames(c), []string{"echo"})
 		c.Tool("echo", "").Result()
 	}
 	redis.Restart()
 	f.Await("fold_redis_up", 1)
 	f.Await("fold_fleet_peers", 2)
-	equal(t, "calls that are left", spend(c), 4)
+	rig.Equal(t, "calls that are left", spend(c), 4)
 
-	used := sessionsOf(up, "tools/call")
-	rig.Eventually(t, "the client is back to one upstream session", func() bool { return len(sessionsOf(up, "DELETE")) == len(used)-1 })
+	used := up.Sessions("tools/call")
+	rig.Eventually(t, "the client is back to one upstream session", func() bool { return len(up.Sessions("DELETE")) == len(used)-1 })
 	c.Delete().WantStatus(http.StatusNoContent)
 	rig.Eventually(t, "each upstream session of the client is deleted", func() bool {
-		return slices.Equal(sessionsOf(up, "DELETE"), sessionsOf(up, "tools/call"))
+		return slices.Equal(up.Sessions("DELETE"), up.Sessions("tools/call"))
 	})
 }
 
@@ -165,9 +244,9 @@ func TestUpstreamSessionStaysSharedWhenRedisLosesItsData(t *testing.T) {
 	c, old := f.attended(up, rig.Session)
 	f.during(func() {})
 	rig.Eventually(t, "the session is stored again", func() bool { return strings.Contains(f.redis.Do("KEYS", "*"), "records:session") })
-	equal(t, "on a gateway that is new to it", f.at(1, c).Tool("echo", "").Text(), old.Session)
+	rig.Equal(t, "on a gateway that is new to it", f.at(1, c).Tool("echo", "").Text(), old.Session)
 	f.Gateways[0].Stop()
-	streamOf(t, up, old.Session, old)
+	up.Stream(old.Session, old)
 }
 
 func TestDeleteInAnOutageHoldsEverywhereAfterIt(t *testing.T) {
@@ -192,8 +271,8 @@ func TestAnswerThatCannotReachItsCallIsNotAccepted(t *testing.T) {
 	answer := rig.Response(call.Until("elicitation/create").Get("id"), accepted)
 	f.during(func() {
 		refusal := f.at(1, c).Post(answer).WantStatus(http.StatusServiceUnavailable)
-		equal(t, "reason", refusal.WantError(-32041).Text("data", "reason"), "fleet_unreachable")
+		rig.Equal(t, "reason", refusal.WantError(-32041).Text("data", "reason"), "fleet_unreachable")
 	})
 	rig.Eventually(t, "the answer is accepted", func() bool { return c.Post(answer).Status == http.StatusAccepted })
-	equal(t, "answer", call.Wait().Text(), "accept")
+	rig.Equal(t, "answer", call.Wait().Text(), "accept")
 }

@@ -87,14 +87,14 @@ func TestRollingRestartUnderLoadFailsNoCall(t *testing.T) {
 		})
 		release <- struct{}{}
 		call.Wait().Result()
-		equal(t, "exit", old.Wait(), nil)
+		rig.Equal(t, "exit", old.Wait(), nil)
 		f.Replace(i)
 		l.goesOn()
 	}
 	l.stop()
-	equal(t, "failures", l.failures.All(), nil)
+	rig.Equal(t, "failures", l.failures.All(), nil)
 	// Six session-era clients, the stateless ones together, and the one that holds.
-	equal(t, "upstream sessions", len(sessionsOf(up, "tools/call")), 8)
+	rig.Equal(t, "upstream sessions", len(up.Sessions("tools/call")), 8)
 }
 
 func TestKilledGatewayFailsOnlyItsCallsInFlight(t *testing.T) {
@@ -104,7 +104,7 @@ func TestKilledGatewayFailsOnlyItsCallsInFlight(t *testing.T) {
 	victim := f.Gateways[0]
 	c := rig.Connect(t, victim.URL, rig.Session)
 	session := c.Tool("echo", "").Text()
-	old := streamOf(t, up, session)
+	old := up.Stream(session)
 	lost, spared, listening := hold(c, victim.URL), hold(c, f.Gateways[1].URL), subscribed(c, f.Gateways[2].URL)
 	const callers = 12
 	l := startLoad(t, clients(t, f.URL, callers))
@@ -112,20 +112,20 @@ func TestKilledGatewayFailsOnlyItsCallsInFlight(t *testing.T) {
 	if err := victim.Kill(); err != nil || victim.Wait() == nil {
 		t.Fatalf("the gateway was not killed: %v", err)
 	}
-	equal(t, "its call has a result", lost.Wait().Body.Get("result"), "")
+	rig.Equal(t, "its call has a result", lost.Wait().Body.Get("result"), "")
 	l.goesOn()
 	failures := l.failures.All()
 	l.goesOn()
-	equal(t, "a new client", rig.Connect(t, f.URL, rig.Session).Tool("echo", "").Code(), 0)
+	rig.Equal(t, "a new client", rig.Connect(t, f.URL, rig.Session).Tool("echo", "").Code(), 0)
 	l.stop()
-	equal(t, "later failures", len(l.failures.All()), len(failures))
-	equal(t, "at most one failure for each caller", len(failures) <= callers, true)
+	rig.Equal(t, "later failures", len(l.failures.All()), len(failures))
+	rig.Equal(t, "at most one failure for each caller", len(failures) <= callers, true)
 	for _, failure := range failures {
-		equal(t, "a failure that is not of the connection", failure.Get("error"), "")
+		rig.Equal(t, "a failure that is not of the connection", failure.Get("error"), "")
 	}
 	close(release)
-	equal(t, "another gateway's call", spared.Wait().Text(), session)
+	rig.Equal(t, "another gateway's call", spared.Wait().Text(), session)
 
-	streamOf(t, up, session, old).Notify(updated, topic)
+	up.Stream(session, old).Notify(updated, topic)
 	listening.Until(updated)
 }

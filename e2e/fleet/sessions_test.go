@@ -14,7 +14,7 @@ import (
 )
 
 func TestParallelFirstCallsOpenOneUpstreamSession(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		c := rig.Connect(t, start(t, passthrough(up.URL)).URL, era)
 		var calls []*rig.Stream
@@ -24,16 +24,16 @@ func TestParallelFirstCallsOpenOneUpstreamSession(t *testing.T) {
 		for _, call := range calls {
 			call.Wait().Result()
 		}
-		sessions := sessionsOf(up, "tools/call")
-		equal(t, "sessions with calls", len(sessions), 1)
-		equal(t, "at most that and each gateway's for lists", len(up.Received("initialize")) <= 4, true)
-		streamOf(t, up, sessions[0])
+		sessions := up.Sessions("tools/call")
+		rig.Equal(t, "sessions with calls", len(sessions), 1)
+		rig.Equal(t, "at most that and each gateway's for lists", len(up.Received("initialize")) <= 4, true)
+		up.Stream(sessions[0])
 	})
 }
 
 func TestDeleteEndsTheSessionOnEveryGateway(t *testing.T) {
 	t.Parallel()
-	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": hang})
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": rig.Hang})
 	f := start(t, passthrough(up.URL))
 	c := f.connect(0, rig.Session)
 	stream, call := c.Listen(""), c.Open("tools/call", echoCall)
@@ -42,7 +42,7 @@ func TestDeleteEndsTheSessionOnEveryGateway(t *testing.T) {
 	f.at(1, c).Delete().WantStatus(http.StatusNoContent)
 	call.Wait().WantError(-32041)
 	stream.Wait()
-	equal(t, "deleted upstream", up.Await("DELETE", 1).Session, session)
+	rig.Equal(t, "deleted upstream", up.Await("DELETE", 1).Session, session)
 	for i := range f.Gateways {
 		f.at(i, c).Call("ping", "").WantStatus(http.StatusNotFound)
 	}
@@ -51,37 +51,37 @@ func TestDeleteEndsTheSessionOnEveryGateway(t *testing.T) {
 }
 
 func TestCancellationFindsItsCall(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
-		up := rig.NewUpstream(t, upstream, rig.Handlers{"tools/call": hang})
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
+		up := rig.NewUpstream(t, upstream, rig.Handlers{"tools/call": rig.Hang})
 		f := start(t, passthrough(up.URL))
 		c := f.connect(0, rig.Session)
 		call := c.Do(f.at(1, c).NewRequest(http.MethodPost, rig.Request(`"call"`, "tools/call", echoCall)))
 		running := up.Await("tools/call", 1)
 		f.at(2, c).Notify("notifications/cancelled", `{"requestId":"call"}`)
-		equal(t, "response", call.Next(), "")
+		rig.Equal(t, "response", call.Next(), "")
 		rig.Receive(t, "the upstream's call to end", running.Done())
 		if upstream == rig.Session {
-			equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), running.ID)
+			rig.Equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), running.ID)
 		}
 	})
 }
 
 func TestLogLevelHoldsOnEveryGateway(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		f := start(t, passthrough(rig.NewFixture(t, "alpha", upstream).URL))
 		c := f.connect(0, rig.Session)
 		for i, level := range []string{"error", "debug", "error"} {
 			f.at(i%2, c).Call("logging/setLevel", `{"level":`+rig.Quote(level)+"}").Result()
 			for j := range f.Gateways {
 				logs := len(f.at(j, c).Tool("log", "").Messages) - 1
-				equal(t, fmt.Sprint("logs at ", level, " through gateway ", j), logs, map[string]int{"error": 1, "debug": 3}[level])
+				rig.Equal(t, fmt.Sprint("logs at ", level, " through gateway ", j), logs, map[string]int{"error": 1, "debug": 3}[level])
 			}
 		}
 	})
 }
 
 func TestUpstreamRestartGivesTheClientOneNewSession(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, tellsSession)
 		c := rig.Connect(t, start(t, passthrough(up.URL)).URL, era)
 		for range 3 {
@@ -99,10 +99,10 @@ func TestUpstreamRestartGivesTheClientOneNewSession(t *testing.T) {
 				notices++
 			}
 		}
-		equal(t, "new sessions", len(sessions), 1)
-		equal(t, "the client is told", notices > 0, true)
+		rig.Equal(t, "new sessions", len(sessions), 1)
+		rig.Equal(t, "the client is told", notices > 0, true)
 		for range 3 {
-			equal(t, "a later notice", c.Tool("echo", "").Result().Get("_meta", "run.fold/sessionReset"), "")
+			rig.Equal(t, "a later notice", c.Tool("echo", "").Result().Get("_meta", "run.fold/sessionReset"), "")
 		}
 	})
 }
@@ -115,22 +115,22 @@ func (f *fleet) outlast(i int, up *rig.Upstream) {
 	f.t.Helper()
 	for range 2 {
 		session := f.connect(i, rig.Session).Tool("echo", "").Text()
-		rig.Eventually(f.t, "an abandoned session is deleted", func() bool { return slices.Contains(sessionsOf(up, "DELETE"), session) })
+		rig.Eventually(f.t, "an abandoned session is deleted", func() bool { return slices.Contains(up.Sessions("DELETE"), session) })
 	}
 }
 
 func TestSessionExpiresOnlyWhenNoGatewayUsesIt(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, tellsSession)
 		f := start(t, passthrough(up.URL, idle))
 		c := f.connect(0, era)
 		session := c.Tool("echo", "").Text()
 		stream := f.at(1, c).Listen(`{"toolsListChanged":true}`)
 		f.outlast(0, up)
-		equal(t, "the upstream session", f.at(2, c).Tool("echo", "").Text(), session)
+		rig.Equal(t, "the upstream session", f.at(2, c).Tool("echo", "").Text(), session)
 
 		stream.Close()
-		rig.Eventually(t, "the upstream session is deleted", func() bool { return slices.Contains(sessionsOf(up, "DELETE"), session) })
+		rig.Eventually(t, "the upstream session is deleted", func() bool { return slices.Contains(up.Sessions("DELETE"), session) })
 		for i := range f.Gateways {
 			if era == rig.Stateless {
 				f.at(i, c).Tool("echo", "").Result()
@@ -173,26 +173,26 @@ func startTask(c *rig.Client) rig.JSON {
 }
 
 func TestTaskIsServedByEveryGateway(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := taskServer(t, era)
 		f := start(t, passthrough(up.URL))
 		c := rig.ClientOptions{Capabilities: rig.Pick[rig.JSON](era, "{}", tasksExtension)}.Connect(t, f.Gateways[0].URL, era)
 		task := startTask(c)
 		session := up.Await("tools/call", 1).Session
-		equal(t, "id", f.at(1, c).Call("tasks/get", task).Result().Get("taskId"), task.Get("taskId"))
+		rig.Equal(t, "id", f.at(1, c).Call("tasks/get", task).Result().Get("taskId"), task.Get("taskId"))
 
 		updates, method := f.at(2, c).Listen(`{"taskIds":[`+task.Get("taskId")+"]}"), rig.Pick(era, "notifications/tasks/status", "notifications/tasks")
 		if era == rig.Session {
-			equal(t, "listed", c.Call("tasks/list", "").Result().Get("tasks").Each("taskId"), []string{task.Text("taskId")})
-			streamOf(t, up, session).Notify(method, `{"taskId":"1","status":"working"}`)
+			rig.Equal(t, "listed", c.Call("tasks/list", "").Result().Get("tasks").Each("taskId"), []string{task.Text("taskId")})
+			up.Stream(session).Notify(method, `{"taskId":"1","status":"working"}`)
 		} else {
 			up.Broadcast(method, `{"taskId":"1","status":"working"}`)
 		}
-		equal(t, "notified id", updates.Until(method).Get("params", "taskId"), task.Get("taskId"))
+		rig.Equal(t, "notified id", updates.Until(method).Get("params", "taskId"), task.Get("taskId"))
 
 		f.Gateways[0].Stop()
 		f.at(1, c).Call("tasks/cancel", task).Result()
-		equal(t, "session", up.Await("tasks/cancel", 1).Session, session)
+		rig.Equal(t, "session", up.Await("tasks/cancel", 1).Session, session)
 	})
 }
 
@@ -215,7 +215,7 @@ func TestTaskThatEndsOnAnotherGatewayLetsItsSessionExpire(t *testing.T) {
 	c := f.connect(0, rig.Session)
 	task := startTask(c)
 	f.at(1, c).Call("tasks/cancel", task).Result()
-	equal(t, "deleted upstream", up.Await("DELETE", 1).Session, up.Await("tools/call", 1).Session)
+	rig.Equal(t, "deleted upstream", up.Await("DELETE", 1).Session, up.Await("tools/call", 1).Session)
 }
 
 func TestStatelessClientThatReturnsAsItsSessionExpiresLosesNoCall(t *testing.T) {

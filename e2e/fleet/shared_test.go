@@ -25,14 +25,14 @@ func toolNames(c *rig.Client) []string {
 }
 
 func TestOneReadOfAListServesEveryGatewayUntilItChanges(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, nil)
 		f := start(t, passthrough(up.URL))
 		c := f.connect(0, rig.Session)
 		for i := range f.Gateways {
-			equal(t, "tools", toolNames(f.at(i, c)), []string{"echo"})
+			rig.Equal(t, "tools", toolNames(f.at(i, c)), []string{"echo"})
 		}
-		equal(t, "reads", len(up.Received("tools/list")), 1)
+		rig.Equal(t, "reads", len(up.Received("tools/list")), 1)
 
 		// Only one gateway hears of it, as when each is connected to another replica.
 		rig.Eventually(t, "a gateway listens", func() bool { return len(up.Streams()) > 0 })
@@ -42,9 +42,9 @@ func TestOneReadOfAListServesEveryGatewayUntilItChanges(t *testing.T) {
 		first.Notify(toolsChanged, "")
 		listening.Until(toolsChanged)
 		for i := range f.Gateways {
-			equal(t, "tools after the change", toolNames(f.at(i, c)), []string{"new"})
+			rig.Equal(t, "tools after the change", toolNames(f.at(i, c)), []string{"new"})
 		}
-		equal(t, "reads", len(up.Received("tools/list")), 2)
+		rig.Equal(t, "reads", len(up.Received("tools/list")), 2)
 	})
 }
 
@@ -61,8 +61,8 @@ func TestListOfOneClientsOwnSessionIsItsOwnOnEveryGateway(t *testing.T) {
 	listening.Until(toolsChanged)
 	stream.Ask("ping", "")
 	for i := range f.Gateways {
-		equal(t, "its own", toolNames(f.at(i, c)), []string{"true"})
-		equal(t, "another's", toolNames(f.at(i, other)), []string{"false"})
+		rig.Equal(t, "its own", toolNames(f.at(i, c)), []string{"true"})
+		rig.Equal(t, "another's", toolNames(f.at(i, other)), []string{"false"})
 	}
 }
 
@@ -83,9 +83,9 @@ func TestFailuresOnAllGatewaysOpenOneBreaker(t *testing.T) {
 	rig.Eventually(t, "the breaker is stored", func() bool { return strings.Contains(f.redis.Do("KEYS", "*"), "breakers") })
 	f.Gateways[1].Restart()
 	for i := range f.Gateways {
-		equal(t, "reason", f.at(i, c).Tool("echo", "").WantError(-31041).Text("data", "reason"), "circuit_open")
+		rig.Equal(t, "reason", f.at(i, c).Tool("echo", "").WantError(-31041).Text("data", "reason"), "circuit_open")
 	}
-	equal(t, "calls upstream", len(up.Received("tools/call")), 5)
+	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 5)
 }
 
 // spend calls until the budget is spent, and returns how many calls passed.
@@ -107,11 +107,11 @@ func TestPrefixKeepsTwoFleetsApart(t *testing.T) {
 	for _, f := range []*fleettest.Fleet{one, two} {
 		c := rig.Connect(t, f.URL, rig.Stateless)
 		toolNames(c)
-		equal(t, "calls", spend(c), 5)
+		rig.Equal(t, "calls", spend(c), 5)
 		f.Await("fold_fleet_peers", 2)
 	}
-	equal(t, "upstream sessions", len(sessionsOf(up, "tools/call")), 2)
-	equal(t, "reads of the list", len(up.Received("tools/list")), 2)
+	rig.Equal(t, "upstream sessions", len(up.Sessions("tools/call")), 2)
+	rig.Equal(t, "reads of the list", len(up.Received("tools/list")), 2)
 }
 
 // The load is heavy, so no other test runs beside it.
@@ -134,8 +134,8 @@ func TestConcurrentCallersSpendABudgetExactly(t *testing.T) {
 			t.Log("a gateway went on without Redis for a while, as one does on a machine that is too busy")
 		}
 	}
-	equal(t, "calls that passed", passed.Load(), limit)
-	equal(t, "calls upstream", len(up.Received("tools/call")), limit)
+	rig.Equal(t, "calls that passed", passed.Load(), limit)
+	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), limit)
 }
 
 // clients connects n clients, of both eras in turn.
@@ -164,7 +164,7 @@ func member(idp *authtest.Issuer, name string) rig.ClientOptions {
 }
 
 func TestGovernedCallMakesOneRoundTrip(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		const calls = 30
 		idp := authtest.New(t)
 		f := start(t, governed(idp, rig.NewUpstream(t, rig.Session, nil).URL, ""))
@@ -184,7 +184,7 @@ func TestGovernedCallMakesOneRoundTrip(t *testing.T) {
 				f.at(i, c).Tool("echo", "").Result()
 				costs = append(costs, trips()-before-1) // INFO is one
 			}
-			equal(t, "round trips", slices.Min(costs), 1)
+			rig.Equal(t, "round trips", slices.Min(costs), 1)
 		}
 	})
 }
@@ -238,8 +238,8 @@ func TestRedisHoldsNoSecretAndNothingForEver(t *testing.T) {
 
 	var held strings.Builder
 	for _, key := range redis.Client.Keys(t.Context(), "*").Val() {
-		equal(t, key+" has a lifetime", redis.Do("PTTL", key) != "-1", true)
-		equal(t, key+" has the prefix and a version", strings.HasPrefix(key, "{fold}:v1:"), true)
+		rig.Equal(t, key+" has a lifetime", redis.Do("PTTL", key) != "-1", true)
+		rig.Equal(t, key+" has the prefix and a version", strings.HasPrefix(key, "{fold}:v1:"), true)
 		read := map[string][]any{"string": {"GET", key}, "hash": {"HGETALL", key}, "zset": {"ZRANGE", key, 0, -1}, "set": {"SMEMBERS", key}, "list": {"LRANGE", key, 0, -1}}
 		fmt.Fprintln(&held, key, redis.Do(read[redis.Do("TYPE", key)]...))
 	}
@@ -251,10 +251,10 @@ func TestRedisHoldsNoSecretAndNothingForEver(t *testing.T) {
 	}
 	text := unwrapped(held.String())
 	for _, expected := range []string{"claim:", "count:month", "records:tasks", "inputSchema", "a://b"} {
-		equal(t, "Redis holds "+expected, strings.Contains(text, expected), true)
+		rig.Equal(t, "Redis holds "+expected, strings.Contains(text, expected), true)
 	}
 	for _, secret := range []string{apiKey, urlKey, jti, assertion, who.Token, c.SessionID, deleted.SessionID, "PRIVATE KEY"} {
-		equal(t, "Redis holds "+secret, strings.Contains(text, secret), false)
+		rig.Equal(t, "Redis holds "+secret, strings.Contains(text, secret), false)
 	}
 }
 

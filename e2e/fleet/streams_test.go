@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
@@ -16,18 +17,18 @@ func (f *fleet) attended(up *rig.Upstream, era rig.Revision) (*rig.Client, *rig.
 	f.t.Helper()
 	c := f.connect(0, era)
 	c.Tool("echo", "").Result()
-	return c, streamOf(f.t, up, up.Await("tools/call", 1).Session)
+	return c, up.Stream(up.Await("tools/call", 1).Session)
 }
 
 func TestQuestionOnTheUpstreamsStreamFindsTheCallOnAnotherGateway(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		f := start(t, passthrough(up.URL))
 		c, stream := f.attended(up, era)
 		up.Handle("tools/call", func(x *rig.Exchange) {
 			x.Result(rig.TextResult(stream.Ask("elicitation/create", question).Text("result", "action")))
 		})
-		equal(t, "answer", f.accept(2, c, f.at(1, c).Open("tools/call", echoCall)).Text(), "accept")
+		rig.Equal(t, "answer", f.accept(2, c, f.at(1, c).Open("tools/call", echoCall)).Text(), "accept")
 	})
 }
 
@@ -42,11 +43,11 @@ func TestQuestionOutsideAnyCallFindsTheClientsStream(t *testing.T) {
 	stream.Ask("ping", "")
 	listening := f.at(1, c).Listen("")
 	f.at(2, c).Answer(listening.Until("elicitation/create"), accepted)
-	equal(t, "the early one's answer", up.Await("", 2).Body.Members(), rig.Response("1", accepted).Members())
+	rig.Equal(t, "the early one's answer", up.Await("", 2).Body.Members(), rig.Response("1", accepted).Members())
 
 	stream.Send(rig.Request("2", "elicitation/create", question))
 	f.at(0, c).Answer(listening.Until("elicitation/create"), accepted)
-	equal(t, "the later one's answer", up.Await("", 3).Body.Members(), rig.Response("2", accepted).Members())
+	rig.Equal(t, "the later one's answer", up.Await("", 3).Body.Members(), rig.Response("2", accepted).Members())
 }
 
 func TestQuestionThatItsCallCannotCarryFindsTheClientsStream(t *testing.T) {
@@ -61,21 +62,21 @@ func TestQuestionThatItsCallCannotCarryFindsTheClientsStream(t *testing.T) {
 	request.Header.Set("Accept", "application/json")
 	call := c.Do(request)
 	f.at(0, c).Answer(listening.Until("elicitation/create"), accepted)
-	equal(t, "answer", call.Wait().Text(), "accept")
+	rig.Equal(t, "answer", call.Wait().Text(), "accept")
 }
 
 func TestProgressOnTheUpstreamsStreamReachesItsCallAlone(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		f := start(t, passthrough(up.URL))
 		c, stream := f.attended(up, era)
 		listening := c.Listen(`{"toolsListChanged":true}`)
-		up.Handle("tools/call", hang)
+		up.Handle("tools/call", rig.Hang)
 		call := f.at(1, c).Open("tools/call", `{"name":"echo","_meta":{"progressToken":"p"}}`)
 		stream.Notify("notifications/progress", `{"progressToken":`+up.Await("tools/call", 2).Params.Get("_meta", "progressToken")+`,"progress":1}`)
 		stream.Notify(toolsChanged, "")
-		equal(t, "progress", call.Next().Get("params"), `{"progressToken":"p","progress":1}`)
-		equal(t, "on the client's stream", listening.Next().Text("method"), toolsChanged)
+		rig.Equal(t, "progress", call.Next().Get("params"), `{"progressToken":"p","progress":1}`)
+		rig.Equal(t, "on the client's stream", listening.Next().Text("method"), toolsChanged)
 	})
 }
 
@@ -83,7 +84,7 @@ func TestProgressOnTheUpstreamsStreamReachesItsCallAlone(t *testing.T) {
 func numbered(n int) rig.JSON { return rig.JSON(topic).With(rig.JSON(fmt.Sprint(`"n":`, n))) }
 
 func TestSubscriptionFollowsTheClientsStream(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, nil)
 		f := start(t, fmt.Sprintf(`{"upstreams":[{"id":"a","namespace":"a","url":%q}]}`, up.URL))
 		c := f.connect(0, rig.Session)
@@ -93,7 +94,7 @@ func TestSubscriptionFollowsTheClientsStream(t *testing.T) {
 			old := listening
 			if listening = f.at(i, c).Listen(""); old != nil {
 				for _, m := range old.Wait().Messages {
-					equal(t, "on the old stream", m.Int("params", "n") < i+1, true)
+					rig.Equal(t, "on the old stream", m.Int("params", "n") < i+1, true)
 				}
 			}
 			up.Broadcast(updated, numbered(i+1))
@@ -104,7 +105,7 @@ func TestSubscriptionFollowsTheClientsStream(t *testing.T) {
 
 		f.at(1, c).Call("resources/unsubscribe", `{"uri":"fold://a/a://b"}`).Result()
 		if upstream == rig.Session {
-			equal(t, "session", up.Await("resources/unsubscribe", 1).Session, up.Await("resources/subscribe", 1).Session)
+			rig.Equal(t, "session", up.Await("resources/unsubscribe", 1).Session, up.Await("resources/subscribe", 1).Session)
 			return
 		}
 		rig.Eventually(t, "no gateway listens for the resource", func() bool {
@@ -124,7 +125,7 @@ func TestUpdatesWaitForTheClientsNextStream(t *testing.T) {
 	listening := f.at(2, c).Listen("")
 	stream.Notify(updated, numbered(2))
 	for n := 1; n <= 2; n++ {
-		equal(t, "update", listening.Until(updated).Int("params", "n"), n)
+		rig.Equal(t, "update", listening.Until(updated).Int("params", "n"), n)
 	}
 }
 
@@ -136,10 +137,10 @@ func TestListenerThatLeavesKeepsAnothersSubscription(t *testing.T) {
 	leaving := c.Listen(`{"resourceSubscriptions":["a://b","a://own"]}`)
 	staying := f.at(1, c).Listen(`{"resourceSubscriptions":["a://b"]}`)
 	leaving.Close()
-	equal(t, "unsubscribed", up.Await("resources/unsubscribe", 1).Params.Text("uri"), "a://own")
-	streamOf(t, up, up.Await("resources/subscribe", 1).Session).Notify(updated, topic)
+	rig.Equal(t, "unsubscribed", up.Await("resources/unsubscribe", 1).Params.Text("uri"), "a://own")
+	up.Stream(up.Await("resources/subscribe", 1).Session).Notify(updated, topic)
 	staying.Until(updated)
-	equal(t, "unsubscriptions", len(up.Received("resources/unsubscribe")), 1)
+	rig.Equal(t, "unsubscriptions", len(up.Received("resources/unsubscribe")), 1)
 }
 
 // subscribed has the client listen for topic at a URL.
@@ -151,28 +152,28 @@ func subscribed(c *rig.Client, url string) *rig.Stream {
 }
 
 func TestUpstreamsStreamIsTakenOverFromAGatewayThatStops(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		f := start(t, passthrough(up.URL))
 		c, old := f.attended(up, era)
 		f.at(2, c).Tool("echo", "").Result()
 		listening := subscribed(c, f.Gateways[1].URL)
 		f.Gateways[0].Stop()
-		streamOf(t, up, old.Session, old).Notify(updated, topic)
+		up.Stream(old.Session, old).Notify(updated, topic)
 		listening.Until(updated)
-		equal(t, "the session is deleted", slices.Contains(sessionsOf(up, "DELETE"), old.Session), false)
+		rig.Equal(t, "the session is deleted", slices.Contains(up.Sessions("DELETE"), old.Session), false)
 	})
 }
 
 func TestSubscriptionOutlivesAnUpstreamRestartWithoutACall(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		f := start(t, passthrough(up.URL))
 		c, old := f.attended(up, era)
 		listening := subscribed(c, f.Gateways[1].URL)
 		up.Restart()
 		session := up.Await("resources/subscribe", 2).Session
-		stream := streamOf(t, up, session, old)
+		stream := up.Stream(session, old)
 		rig.Eventually(t, "the listening gateway uses the new session", func() bool {
 			c.Tool("echo", "").Result()
 			calls := up.Received("tools/call")
@@ -181,4 +182,21 @@ func TestSubscriptionOutlivesAnUpstreamRestartWithoutACall(t *testing.T) {
 		stream.Notify(updated, topic)
 		listening.Until(updated)
 	})
+}
+
+func TestLargeResultOfAParkedCallPassesBetweenGateways(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for i := 0; text.Len() < 9<<20; i++ { // more than one message between gateways holds
+		fmt.Fprint(&text, i, " ")
+	}
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": func(x *rig.Exchange) {
+		x.Ask("elicitation/create", question)
+		x.Result(rig.TextResult(text.String()))
+	}})
+	f := start(t, passthrough(up.URL))
+	c := f.connect(0, rig.Stateless)
+	call := c.Open("tools/call", echoCall)
+	call.Head()
+	rig.Equal(t, "the result is whole", f.accept(1, c, call).Text() == text.String(), true)
 }

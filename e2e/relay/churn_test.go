@@ -93,7 +93,7 @@ func (c *crowd) onlyFailedBetween(from, to time.Time) {
 }
 
 func TestUpstreamRestartFailsOnlyCallsThatNothingCouldServe(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		for name, roundsDown := range map[string]int64{"at once": 0, "after a while": 3} {
 			t.Run(name, func(t *testing.T) {
 				c := &crowd{t: t}
@@ -111,12 +111,12 @@ func TestUpstreamRestartFailsOnlyCallsThatNothingCouldServe(t *testing.T) {
 }
 
 func TestDeathOfOneReplicaFailsOnlyCallsInFlightThere(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		c := &crowd{t: t}
 		doomed, spared := rig.NewUpstream(t, upstream, c.serve("doomed")), rig.NewUpstream(t, upstream, c.serve("spared"))
 		c.start(replicas(t, doomed, spared).URL)
 		c.rounds(3)
-		equal(t, "the doomed replica has had calls", len(doomed.Received("tools/call")) > 0, true)
+		rig.Equal(t, "the doomed replica has had calls", len(doomed.Received("tools/call")) > 0, true)
 		killed := time.Now()
 		doomed.Kill()
 		c.onlyFailedBetween(killed, time.Now())

@@ -15,23 +15,23 @@ import (
 var protocols = []string{`"protocol":"session"`, `"protocol":"auto"`, `"protocol":"2026-07-28"`}
 
 func TestUpstreamOfAnyRevisionIsFound(t *testing.T) {
-	eachEra(t, func(t *testing.T, client rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, client rig.Revision) {
 		for _, revision := range []rig.Revision{"2025-03-26", "2025-06-18", rig.Session, rig.Stateless} {
 			for _, protocol := range protocols {
 				up := rig.NewUpstream(t, revision, nil)
 				rig.Connect(t, passthrough(t, up.URL, protocol).URL, client).Tool("echo", "").Result()
-				equal(t, "first try with "+protocol, up.All()[0].Method == "initialize", protocol == protocols[0])
-				equal(t, "revision", up.Await("tools/call", 1).R.Header.Get("Mcp-Protocol-Version"), string(revision))
+				rig.Equal(t, "first try with "+protocol, up.All()[0].Method == "initialize", protocol == protocols[0])
+				rig.Equal(t, "revision", up.Await("tools/call", 1).R.Header.Get("Mcp-Protocol-Version"), string(revision))
 			}
 		}
 	})
 }
 
 func TestClientGetsTheRevisionThatItAsksFor(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		g := passthrough(t, rig.NewUpstream(t, upstream, nil).URL)
 		for wanted, want := range map[rig.Revision]rig.Revision{"2025-03-26": "2025-03-26", "2025-06-18": "2025-06-18", rig.Session: rig.Session, "2025-01-01": rig.Session} {
-			equal(t, "revision", rig.ClientOptions{}.New(t, g.URL, wanted).Initialize().Result().Text("protocolVersion"), string(want))
+			rig.Equal(t, "revision", rig.ClientOptions{}.New(t, g.URL, wanted).Initialize().Result().Text("protocolVersion"), string(want))
 		}
 	})
 }
@@ -45,11 +45,11 @@ func pingServer(versions ...string) func(*http.Request) *mcp.Server {
 }
 
 func pingsWithAnyProtocol(t *testing.T, h http.Handler) {
-	eachEra(t, func(t *testing.T, client rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, client rig.Revision) {
 		for _, protocol := range protocols {
 			c := rig.Connect(t, passthrough(t, rig.Serve(t, h).URL, protocol).URL, client)
-			equal(t, protocol, c.Tool("ping", "").Text(), "pong")
-			equal(t, "tools", toolNames(t, c), []string{"ping"})
+			rig.Equal(t, protocol, c.Tool("ping", "").Text(), "pong")
+			rig.Equal(t, "tools", toolNames(t, c), []string{"ping"})
 		}
 	})
 }
@@ -71,14 +71,14 @@ func TestDiscoverThatListsOnlyOldRevisionsLeadsToTheHandshake(t *testing.T) {
 		return x.Method == "server/discover"
 	}}.Start(t)
 	rig.Connect(t, passthrough(t, up.URL, `"protocol":"auto"`).URL, rig.Stateless).Tool("echo", "").Result()
-	equal(t, "revision", up.Await("tools/call", 1).R.Header.Get("Mcp-Protocol-Version"), string(rig.Session))
+	rig.Equal(t, "revision", up.Await("tools/call", 1).R.Header.Get("Mcp-Protocol-Version"), string(rig.Session))
 }
 
 func TestOlderClientCanBeAskedByAServerOfBothEras(t *testing.T) {
 	t.Parallel()
 	// Such a server keeps no session, so only the stateless era carries its questions.
 	g := passthrough(t, rig.NewFixture(t, "alpha", rig.Stateless).URL)
-	equal(t, "answer", rig.ConnectSDK(t, g.URL, "2025-06-18").Tool("form", nil), "alpha accept name?")
+	rig.Equal(t, "answer", rig.ConnectSDK(t, g.URL, "2025-06-18").Tool("form", nil), "alpha accept name?")
 }
 
 func TestPassingFailureSaysNothingOfTheEra(t *testing.T) {
@@ -92,10 +92,10 @@ func TestPassingFailureSaysNothingOfTheEra(t *testing.T) {
 			return fails
 		}}.Start(t)
 		c := rig.Connect(t, passthrough(t, up.URL, `"protocol":"auto"`).URL, rig.Stateless)
-		equal(t, "fails", c.Tool("echo", "").WantStatus(http.StatusOK).Code() != 0, true)
+		rig.Equal(t, "fails", c.Tool("echo", "").WantStatus(http.StatusOK).Code() != 0, true)
 		recovered.Store(true)
 		c.Tool("echo", "").Result()
-		equal(t, "tries of other eras", len(up.Received("initialize"))+len(up.Received("GET")), 0)
+		rig.Equal(t, "tries of other eras", len(up.Received("initialize"))+len(up.Received("GET")), 0)
 	}
 }
 
@@ -106,7 +106,7 @@ func TestUpstreamMayComeBackInTheOtherEra(t *testing.T) {
 		c.Tool("echo", "").Result()
 		before.Kill()
 		before.Listen(after)
-		equal(t, "echo", c.Tool("echo", `{"n":1}`).Text(), `{"n":1}`)
+		rig.Equal(t, "echo", c.Tool("echo", `{"n":1}`).Text(), `{"n":1}`)
 	})
 }
 
@@ -126,16 +126,16 @@ func TestUpstreamStatusReachesAStatelessClientUnlessItIsAboutTheHop(t *testing.T
 }
 
 func TestParamHeadersAreForwardedOrDerived(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Stateless, rig.Handlers{"tools/list": rig.Returns(
 			`{"tools":[{"name":"größe","inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}]}`)})
 		c := rig.Connect(t, federation(t, "", up).URL, era)
 		c.Header = http.Header{"Mcp-Param-Region": {rig.Pick(era, "wrong", "eu")}, "Mcp-Param-Unknown": {"x"}}
 		c.Tool("a__größe", `{"region":"eu"}`).Result()
 		got := up.Await("tools/call", 1).R.Header
-		equal(t, "name", got.Get("Mcp-Name"), "=?base64?Z3LDtsOfZQ==?=")
-		equal(t, "region", got["Mcp-Param-Region"], []string{"eu"})
-		equal(t, "unknown", got.Get("Mcp-Param-Unknown"), rig.Pick(era, "", "x"))
+		rig.Equal(t, "name", got.Get("Mcp-Name"), "=?base64?Z3LDtsOfZQ==?=")
+		rig.Equal(t, "region", got["Mcp-Param-Region"], []string{"eu"})
+		rig.Equal(t, "unknown", got.Get("Mcp-Param-Unknown"), rig.Pick(era, "", "x"))
 	})
 }
 
@@ -156,7 +156,7 @@ func TestOneStrayRefusalDoesNotCostAnUpstreamItsEra(t *testing.T) {
 	stray.Store(true)
 	c.Tool("echo", "")
 	asked.Connect(t, g.URL, rig.Stateless).Tool("echo", "").Result()
-	equal(t, "calls in the session era", len(session.Received("tools/call")), 0)
+	rig.Equal(t, "calls in the session era", len(session.Received("tools/call")), 0)
 }
 
 func TestAToolThatMisdeclaresItsHeadersIsLeftOutWhereTheyAreUsed(t *testing.T) {
@@ -176,10 +176,10 @@ func TestAToolThatMisdeclaresItsHeadersIsLeftOutWhereTheyAreUsed(t *testing.T) {
 	for _, s := range schemas {
 		list, names = append(list, `{"name":"`+s[0]+`","inputSchema":`+s[1]+"}"), append(names, s[0])
 	}
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, era, rig.Handlers{"tools/list": rig.Returns(rig.JSON(`{"tools":[` + strings.Join(list, ",") + "]}"))})
 		g := passthrough(t, up.URL)
-		equal(t, "tools", toolNames(t, rig.Connect(t, g.URL, rig.Session)), rig.Pick(era, names, names[:3]))
-		equal(t, "logged", strings.Contains(g.Log(), "tool=twice"), era == rig.Stateless)
+		rig.Equal(t, "tools", toolNames(t, rig.Connect(t, g.URL, rig.Session)), rig.Pick(era, names, names[:3]))
+		rig.Equal(t, "logged", strings.Contains(g.Log(), "tool=twice"), era == rig.Stateless)
 	})
 }

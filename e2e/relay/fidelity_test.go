@@ -26,7 +26,7 @@ func TestBigIntegersKeepTheirDigits(t *testing.T) {
 			},
 		})
 		c := rig.Connect(t, federation(t, "", up).URL, client)
-		equal(t, "schema", c.Call("tools/list", "").Result().Get("tools", "0", "inputSchema", "maximum"), big)
+		rig.Equal(t, "schema", c.Call("tools/list", "").Result().Get("tools", "0", "inputSchema", "maximum"), big)
 
 		meta := rig.JSON(`{"progressToken":` + big + `,"n":` + big + "}").With(c.Meta())
 		reply := c.Post(rig.Request(big, "tools/call", `{"name":"a__echo","arguments":{"n":`+big+`},"_meta":`+meta+"}"))
@@ -36,7 +36,7 @@ func TestBigIntegersKeepTheirDigits(t *testing.T) {
 			"token": reply.Messages[0].Get("params", "progressToken"), "progress": reply.Messages[0].Get("params", "progress"),
 			"result": reply.Result().Get("structuredContent", "n"), "result _meta": reply.Result().Get("_meta", "n"),
 		} {
-			equal(t, what, got, big)
+			rig.Equal(t, what, got, big)
 		}
 	})
 }
@@ -53,8 +53,8 @@ func TestUnknownMembersAndContentArriveUnchanged(t *testing.T) {
 			"tools/call": rig.Returns("{" + members + "}"),
 		})
 		c := rig.Connect(t, federation(t, "", up).URL, client)
-		equal(t, "tool", c.Call("tools/list", "").Result().Get("tools", "0"), `{"name":"a__echo",`+rest)
-		contains(t, c.Tool("a__echo", "").Result(), members)
+		rig.Equal(t, "tool", c.Call("tools/list", "").Result().Get("tools", "0"), `{"name":"a__echo",`+rest)
+		rig.Contains(t, c.Tool("a__echo", "").Result(), members)
 	})
 }
 
@@ -183,9 +183,9 @@ func TestUpstreamRequestsAndAnswersChangeOnlyTheirID(t *testing.T) {
 	c := asked.Connect(t, federation(t, "", up).URL, rig.Session)
 	call := c.Open("tools/call", `{"name":"a__echo"}`)
 	request := call.Next()
-	equal(t, "params", request.Get("params"), params)
+	rig.Equal(t, "params", request.Get("params"), params)
 	c.Answer(request, result)
-	equal(t, "answer", call.Wait().Text(), result)
+	rig.Equal(t, "answer", call.Wait().Text(), result)
 }
 
 func TestUpstreamSeesItsOwnRevisionAndNoClientHeader(t *testing.T) {
@@ -198,11 +198,11 @@ func TestUpstreamSeesItsOwnRevisionAndNoClientHeader(t *testing.T) {
 	c.Tool("a__echo", "").Result()
 
 	call := up.Await("tools/call", 1)
-	equal(t, "revision", call.R.Header.Get("Mcp-Protocol-Version"), "2025-06-18")
+	rig.Equal(t, "revision", call.R.Header.Get("Mcp-Protocol-Version"), "2025-06-18")
 	lacks(t, call.Body, rig.MetaPrefix)
 	for _, x := range up.All() {
 		for _, name := range []string{"Authorization", "Cookie", "X-Api-Key", "X-Forwarded-For", "Mcp-Param-Region", "Mcp-Name"} {
-			equal(t, x.Method+" "+name, x.R.Header.Get(name), "")
+			rig.Equal(t, x.Method+" "+name, x.R.Header.Get(name), "")
 		}
 	}
 }
@@ -215,7 +215,7 @@ func TestArgumentThatLooksLikeAMethodIsAnOrdinaryCall(t *testing.T) {
 	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
 		const arguments = `{"method":"server/discover","_meta":{"` + rig.MetaPrefix + `protocolVersion":"2026-07-28"}}`
 		c := rig.Connect(t, passthrough(t, rig.NewUpstream(t, upstream, nil).URL).URL, client)
-		equal(t, "echo", c.Tool("echo", arguments).Text(), arguments)
+		rig.Equal(t, "echo", c.Tool("echo", arguments).Text(), arguments)
 	})
 }
 
@@ -223,10 +223,10 @@ func TestUnknownMethodsPassThrough(t *testing.T) {
 	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, rig.Handlers{"acme/frob": func(x *rig.Exchange) { x.Result(`{"got":` + x.Params.Get("n") + "}") }})
 		c := rig.Connect(t, passthrough(t, up.URL).URL, client)
-		equal(t, "result", c.Call("acme/frob", `{"n":`+big+"}").Result().Get("got"), big)
+		rig.Equal(t, "result", c.Call("acme/frob", `{"n":`+big+"}").Result().Get("got"), big)
 		c.Call("acme/absent", "{}").WantStatus(rig.Pick(client, http.StatusOK, http.StatusNotFound)).WantError(-32601)
 		c.Notify("notifications/acme", `{"n":1}`)
-		equal(t, "notification", up.Await("notifications/acme", 1).Params.Get("n"), "1")
+		rig.Equal(t, "notification", up.Await("notifications/acme", 1).Params.Get("n"), "1")
 
 		rig.Connect(t, federation(t, "", up, up).URL, client).Call("acme/frob", "{}").WantError(-32601)
 	})
@@ -250,5 +250,5 @@ func TestAmbiguousRoutingMembersAreRefused(t *testing.T) {
 			t.Errorf("%s got %s", members, reply.Body)
 		}
 	}
-	equal(t, "calls upstream", len(up.Received("tools/call")), 0)
+	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 0)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestSubscriptionsAndLogLevelSurviveARestartWithoutRedis(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewFixture(t, "alpha", era)
 		g := rig.Options{StateDir: filepath.Join(t.TempDir(), "not made yet")}.Start(t, `{"upstreams":[{"id":"a","url":%q}]}`, up.URL)
 		c := rig.Connect(t, g.URL, rig.Session)
@@ -25,9 +25,9 @@ func TestSubscriptionsAndLogLevelSurviveARestartWithoutRedis(t *testing.T) {
 		before := len(up.Events.All())
 
 		c.Listen("")
-		equal(t, "logs", len(c.Tool("log", "").Messages)-1, 1)
+		rig.Equal(t, "logs", len(c.Tool("log", "").Messages)-1, 1)
 		subscribed := slices.DeleteFunc(up.Events.All()[before:], func(event string) bool { return event[:3] != "sub" })
-		equal(t, "subscriptions", slices.Compact(slices.Sorted(slices.Values(subscribed))), []string{"subscribe alpha://doc/1", "subscribe alpha://doc/2"})
+		rig.Equal(t, "subscriptions", slices.Compact(slices.Sorted(slices.Values(subscribed))), []string{"subscribe alpha://doc/1", "subscribe alpha://doc/2"})
 	})
 }
 
@@ -41,8 +41,8 @@ func TestARestoredSubscriptionWaitsForItsUpstream(t *testing.T) {
 	up.Kill()
 	stream := c.Listen("")
 	up.Restart()
-	streamOf(t, up, up.Await("resources/subscribe", 2).Session).Notify("notifications/resources/updated", `{"uri":"a://b"}`)
-	equal(t, "updated", stream.Until("notifications/resources/updated").Text("params", "uri"), "a://b")
+	up.Stream(up.Await("resources/subscribe", 2).Session).Notify("notifications/resources/updated", `{"uri":"a://b"}`)
+	rig.Equal(t, "updated", stream.Until("notifications/resources/updated").Text("params", "uri"), "a://b")
 }
 
 func TestAHandoverOfFormatOneIsRead(t *testing.T) {
@@ -57,5 +57,5 @@ func TestAHandoverOfFormatOneIsRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	g.Restart()
-	equal(t, "logs at the level error", len(c.Tool("log", "").Messages)-1, 1)
+	rig.Equal(t, "logs at the level error", len(c.Tool("log", "").Messages)-1, 1)
 }

@@ -34,10 +34,10 @@ func TestHostAndOriginMustBeAllowed(t *testing.T) {
 			r.Header.Set("Origin", c.origin)
 		}
 		reply := client.Do(r).Wait()
-		equal(t, c.host+" from "+c.origin, reply.Status, c.want)
+		rig.Equal(t, c.host+" from "+c.origin, reply.Status, c.want)
 		if c.want != 200 {
-			contains(t, reply.Body.Text("error", "message"), "allowedHosts")
-			equal(t, "allowed origin", reply.Header.Get("Access-Control-Allow-Origin"), "")
+			rig.Contains(t, reply.Body.Text("error", "message"), "allowedHosts")
+			rig.Equal(t, "allowed origin", reply.Header.Get("Access-Control-Allow-Origin"), "")
 		}
 	}
 }
@@ -51,20 +51,20 @@ func TestPreflightIsAnsweredBeforeAuthentication(t *testing.T) {
 	r.Header.Set("Access-Control-Request-Method", http.MethodDelete)
 	r.Header.Set("Access-Control-Request-Headers", wanted)
 	preflight := c.Do(r).Wait().WantStatus(http.StatusNoContent).Header
-	equal(t, "origin", preflight.Get("Access-Control-Allow-Origin"), origin)
-	contains(t, preflight.Get("Access-Control-Allow-Methods"), http.MethodDelete)
+	rig.Equal(t, "origin", preflight.Get("Access-Control-Allow-Origin"), origin)
+	rig.Contains(t, preflight.Get("Access-Control-Allow-Methods"), http.MethodDelete)
 	for name := range strings.SplitSeq(wanted, ",") {
-		contains(t, strings.ToLower(preflight.Get("Access-Control-Allow-Headers")), name)
+		rig.Contains(t, strings.ToLower(preflight.Get("Access-Control-Allow-Headers")), name)
 	}
 
 	challenge := c.Initialize().WantStatus(http.StatusUnauthorized).Header
-	equal(t, "origin", challenge.Get("Access-Control-Allow-Origin"), origin)
-	contains(t, strings.ToLower(challenge.Get("Access-Control-Expose-Headers")), "www-authenticate")
-	contains(t, strings.ToLower(challenge.Get("Access-Control-Expose-Headers")), "mcp-session-id")
+	rig.Equal(t, "origin", challenge.Get("Access-Control-Allow-Origin"), origin)
+	rig.Contains(t, strings.ToLower(challenge.Get("Access-Control-Expose-Headers")), "www-authenticate")
+	rig.Contains(t, strings.ToLower(challenge.Get("Access-Control-Expose-Headers")), "mcp-session-id")
 }
 
 func TestBodyCap(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		c := rig.Connect(t, federation(t, `"server":{"maxBodyBytes":1000}`, rig.NewUpstream(t, era, nil)).URL, era)
 		message := c.Message("tools/call", `{"name":"a__echo"}`)
 		atCap := message + rig.JSON(strings.Repeat(" ", 1000-len(message)))
@@ -77,7 +77,7 @@ func TestBodyCap(t *testing.T) {
 				return c.Do(r).Wait()
 			}
 			post(atCap).Result()
-			contains(t, post(atCap+" ").WantStatus(http.StatusRequestEntityTooLarge).Body.Text("error", "message"), "maxBodyBytes")
+			rig.Contains(t, post(atCap+" ").WantStatus(http.StatusRequestEntityTooLarge).Body.Text("error", "message"), "maxBodyBytes")
 		}
 	})
 }
@@ -102,13 +102,13 @@ func TestHealthPagesCauseNoUpstreamTraffic(t *testing.T) {
 	for _, page := range []string{"/healthz", "/readyz", "/health", "/metrics"} {
 		rig.Get(t, g.Base+page).WantStatus(http.StatusOK)
 	}
-	equal(t, "requests upstream", len(a.All())+len(b.All()), 0)
+	rig.Equal(t, "requests upstream", len(a.All())+len(b.All()), 0)
 
 	b.Kill()
 	rig.Connect(t, g.URL, rig.Session).Tool("b__echo", "").WantError(-32041)
 	health := rig.Get(t, g.Base+"/health").Body
-	equal(t, "ids", health.Get("upstreams").Each("id"), []string{"a", "b"})
-	equal(t, "status", health.Text("status"), "degraded")
+	rig.Equal(t, "ids", health.Get("upstreams").Each("id"), []string{"a", "b"})
+	rig.Equal(t, "status", health.Text("status"), "degraded")
 	rig.Get(t, g.Base+"/readyz").WantStatus(http.StatusOK)
 	rig.Get(t, g.Base+"/health", "Host", "evil.example.com").WantStatus(http.StatusForbidden)
 }
@@ -165,13 +165,13 @@ func TestMalformedRequestsGetJSONRPCErrors(t *testing.T) {
 			t.Errorf("%s: got HTTP %d %s, want %d and error %d", name, reply.Status, reply.Body, c.status, c.code)
 		}
 	}
-	equal(t, "calls upstream", len(up.Received("tools/call")), 0)
+	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 0)
 	stateless.Do(stateless.NewRequest(http.MethodGet, "")).Wait().WantStatus(http.StatusMethodNotAllowed)
 	stateless.Delete().WantStatus(http.StatusMethodNotAllowed)
 }
 
 func TestBatchesAreServedElementByElement(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, nil)
 		g := federation(t, auditToStdout+`,"policy":{"rules":[{"id":"r","allow":[{"server":"a","names":["echo"]}]}]}`, up)
 		c := rig.Connect(t, g.URL, "2025-03-26")
@@ -188,10 +188,10 @@ func TestBatchesAreServedElementByElement(t *testing.T) {
 					codes[message.Int("id")] = message.Int("error", "code")
 				}
 			}
-			equal(t, "error codes by id", codes, map[int]int{1: 0, 2: -32042, 3: 0, 4: -32043})
+			rig.Equal(t, "error codes by id", codes, map[int]int{1: 0, 2: -32042, 3: 0, 4: -32043})
 		}
-		equal(t, "calls upstream", len(up.Received("tools/call")), 2)
-		equal(t, "denied", g.Event("decision", "deny").Text("upstream"), "a")
+		rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 2)
+		rig.Equal(t, "denied", g.Event("decision", "deny").Text("upstream"), "a")
 		c.Post("[" + notice + "]").WantStatus(http.StatusAccepted)
 		c.Post("[]").WantStatus(http.StatusBadRequest).WantError(-32600)
 	})

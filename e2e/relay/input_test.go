@@ -33,9 +33,9 @@ func TestParkedCallIsResumedOnceAndOnlyByItsOwnRetry(t *testing.T) {
 	ada.Call("prompts/get", retry(params, parked)).WantError(-32602)
 	ada.Call("tools/call", retry(params, `{"requestState":"made up"}`)).WantError(-32602)
 
-	equal(t, "answer", ada.Call("tools/call", retry(`{"arguments":{ "n": `+big+` },"name":"a__echo"}`, parked)).Text(), "accept")
+	rig.Equal(t, "answer", ada.Call("tools/call", retry(`{"arguments":{ "n": `+big+` },"name":"a__echo"}`, parked)).Text(), "accept")
 	ada.Call("tools/call", retry(params, parked)).WantError(-32602)
-	equal(t, "calls upstream", len(up.Received("tools/call")), 1)
+	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 1)
 }
 
 func TestRetryWithoutTheAnswerIsAskedAgain(t *testing.T) {
@@ -43,8 +43,8 @@ func TestRetryWithoutTheAnswerIsAskedAgain(t *testing.T) {
 	c := asked.Connect(t, passthrough(t, rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": elicit}).URL).URL, rig.Stateless)
 	first := c.Call("tools/call", echoCall).Result()
 	second := c.Call("tools/call", rig.JSON(echoCall).With(`"requestState":`+first.Get("requestState"))).Result()
-	equal(t, "requests", second.Get("inputRequests"), first.Get("inputRequests"))
-	equal(t, "answer", c.Call("tools/call", retry(echoCall, second)).Text(), "accept")
+	rig.Equal(t, "requests", second.Get("inputRequests"), first.Get("inputRequests"))
+	rig.Equal(t, "answer", c.Call("tools/call", retry(echoCall, second)).Text(), "accept")
 }
 
 func TestParkedCallsAreCapped(t *testing.T) {
@@ -56,12 +56,12 @@ func TestParkedCallsAreCapped(t *testing.T) {
 	for parked := 1; reply.Code() == 0 && parked < 500; parked++ {
 		reply = c.Call("tools/call", echoCall)
 	}
-	equal(t, "reason", reply.WantError(-31041).Text("data", "reason"), "too_many_parked_calls")
+	rig.Equal(t, "reason", reply.WantError(-31041).Text("data", "reason"), "too_many_parked_calls")
 	calls := up.Received("tools/call")
-	equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), calls[len(calls)-1].ID)
+	rig.Equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), calls[len(calls)-1].ID)
 
-	equal(t, "answer", c.Call("tools/call", retry(echoCall, first)).Text(), "accept")
-	equal(t, "the next call", c.Call("tools/call", echoCall).Result().Text("resultType"), "input_required")
+	rig.Equal(t, "answer", c.Call("tools/call", retry(echoCall, first)).Text(), "accept")
+	rig.Equal(t, "the next call", c.Call("tools/call", echoCall).Result().Text("resultType"), "input_required")
 }
 
 func TestQuestionsOfFinishedCallsDoNotPileUp(t *testing.T) {
@@ -77,24 +77,24 @@ func TestQuestionsOfFinishedCallsDoNotPileUp(t *testing.T) {
 		c.Tool("echo", "").Result()
 	}
 	up.Handle("tools/call", elicit)
-	equal(t, "answer", callWithInput(t, c, echoCall, func() {}).Text(), "accept")
+	rig.Equal(t, "answer", callWithInput(t, c, echoCall, func() {}).Text(), "accept")
 }
 
 func TestQuestionOutsideAnyCallIsNeverGuessedAt(t *testing.T) {
 	t.Parallel()
-	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": hang})
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": rig.Hang})
 	c := asked.Connect(t, passthrough(t, up.URL).URL, rig.Stateless)
 	sole := c.Open("tools/call", echoCall)
-	stream := streamOf(t, up, up.Await("tools/call", 1).Session)
+	stream := up.Stream(up.Await("tools/call", 1).Session)
 	stream.Send(rig.Request("1", "elicitation/create", question))
-	equal(t, "the sole call", sole.Wait().Result().Text("resultType"), "input_required")
+	rig.Equal(t, "the sole call", sole.Wait().Result().Text("resultType"), "input_required")
 
 	c.Open("tools/call", echoCall)
 	up.Await("tools/call", 2)
 	stream.Send(rig.Request("2", "elicitation/create", question))
 	refusal := up.Await("", 1).Body
-	equal(t, "id", refusal.Get("id"), "2")
-	equal(t, "is refused", refusal.Get("error") != "", true)
+	rig.Equal(t, "id", refusal.Get("id"), "2")
+	rig.Equal(t, "is refused", refusal.Get("error") != "", true)
 }
 
 func TestSharedSessionKeepsEqualIDsAndTokensApart(t *testing.T) {
@@ -109,16 +109,16 @@ func TestSharedSessionKeepsEqualIDsAndTokensApart(t *testing.T) {
 		calls[who] = rig.Connect(t, g.URL, rig.Stateless).Open("tools/call", `{"name":"echo","arguments":{"who":`+rig.Quote(who)+`},"_meta":{"progressToken":1}}`)
 	}
 	first, second := up.Await("tools/call", 1), up.Await("tools/call", 2)
-	equal(t, "one session", first.Session, second.Session)
-	equal(t, "ids differ", first.ID != second.ID, true)
+	rig.Equal(t, "one session", first.Session, second.Session)
+	rig.Equal(t, "ids differ", first.ID != second.ID, true)
 	for _, x := range []*rig.Exchange{first, second} {
 		who := x.Params.Get("arguments", "who")
-		streamOf(t, up, x.Session).Notify("notifications/progress", `{"progressToken":`+x.Params.Get("_meta", "progressToken")+`,"progress":1,"message":`+who+"}")
-		equal(t, "progress", calls[who.Text()].Next().Get("params"), `{"progressToken":1,"progress":1,"message":`+who+"}")
+		up.Stream(x.Session).Notify("notifications/progress", `{"progressToken":`+x.Params.Get("_meta", "progressToken")+`,"progress":1,"message":`+who+"}")
+		rig.Equal(t, "progress", calls[who.Text()].Next().Get("params"), `{"progressToken":1,"progress":1,"message":`+who+"}")
 	}
 	close(both)
 	for who, call := range calls {
-		equal(t, "result", call.Wait().Text(), who)
+		rig.Equal(t, "result", call.Wait().Text(), who)
 	}
 }
 
@@ -131,9 +131,9 @@ func TestInputLoopEndsAfterTenRounds(t *testing.T) {
 		rounds++
 		c.Answer(request, accepted)
 	}
-	equal(t, "rounds", rounds, 10)
+	rig.Equal(t, "rounds", rounds, 10)
 	call.Wait().WantError(-32041)
-	equal(t, "each round has its own id", up.Await("tools/call", 1).ID != up.Await("tools/call", 2).ID, true)
+	rig.Equal(t, "each round has its own id", up.Await("tools/call", 1).ID != up.Await("tools/call", 2).ID, true)
 }
 
 func TestInputLoopEchoesStateThatComesWithoutRequests(t *testing.T) {
@@ -145,7 +145,7 @@ func TestInputLoopEchoesStateThatComesWithoutRequests(t *testing.T) {
 			x.Result(`{"resultType":"input_required","requestState":"\u0041"}`)
 		}
 	}})
-	equal(t, "state", rig.Connect(t, passthrough(t, up.URL).URL, rig.Session).Tool("echo", "").Text(), `"\u0041"`)
+	rig.Equal(t, "state", rig.Connect(t, passthrough(t, up.URL).URL, rig.Session).Tool("echo", "").Text(), `"\u0041"`)
 }
 
 func TestURLElicitationErrorTakesEachErasForm(t *testing.T) {
@@ -155,17 +155,17 @@ func TestURLElicitationErrorTakesEachErasForm(t *testing.T) {
 		x.Fail(http.StatusOK, `{"code":-32042,"message":"sign in first","data":{"elicitations":[`+visit+"]}}")
 	}})
 	g := passthrough(t, up.URL)
-	equal(t, "elicitation", asked.Connect(t, g.URL, rig.Session).Tool("echo", "").WantError(-32042).Get("data", "elicitations", "0"), visit)
-	equal(t, "decision", g.Event("method", "tools/call").Text("decision"), "allow")
+	rig.Equal(t, "elicitation", asked.Connect(t, g.URL, rig.Session).Tool("echo", "").WantError(-32042).Get("data", "elicitations", "0"), visit)
+	rig.Equal(t, "decision", g.Event("method", "tools/call").Text("decision"), "allow")
 	rig.Connect(t, g.URL, rig.Stateless).Tool("echo", "").WantStatus(http.StatusBadRequest).WantError(-32021)
 
 	reply := callWithInput(t, asked.Connect(t, g.URL, rig.Stateless), echoCall, func() { up.Handle("tools/call", rig.Returns(rig.TextResult("signed in"))) })
-	equal(t, "result", reply.Text(), "signed in")
+	rig.Equal(t, "result", reply.Text(), "signed in")
 	lacks(t, up.Await("tools/call", 4).Body, "inputResponses")
 }
 
 func TestCallThatWaitsForInputOutlivesAReloadThatMovesItsUpstream(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		old, next := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": elicit}), rig.NewUpstream(t, rig.Session, nil)
 		g := rig.Start(t, `{"upstreams":[{"id":"a","urls":[%q]}]}`, old.URL)
 		c := asked.Connect(t, g.URL, era)
@@ -173,9 +173,9 @@ func TestCallThatWaitsForInputOutlivesAReloadThatMovesItsUpstream(t *testing.T) 
 			if err := g.Reload(`{"upstreams":[{"id":"a","urls":[%q]}]}`, next.URL); err != nil {
 				t.Fatal(err)
 			}
-			equal(t, "a new call", c.Tool("echo", `{"n":1}`).Text(), `{"n":1}`)
+			rig.Equal(t, "a new call", c.Tool("echo", `{"n":1}`).Text(), `{"n":1}`)
 		})
-		equal(t, "the call in flight", reply.Text(), "accept")
+		rig.Equal(t, "the call in flight", reply.Text(), "accept")
 	})
 }
 
@@ -197,8 +197,8 @@ func TestPromptsAndResourcesMayAskForInput(t *testing.T) {
 	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, rig.Handlers{"prompts/get": asking(upstream, `{"messages":[]}`), "resources/read": asking(upstream, `{"contents":[]}`)})
 		c := asked.Connect(t, federation(t, "", up).URL, client)
-		equal(t, "prompt", withInput(t, c, "prompts/get", `{"name":"a__p"}`, func() {}).Result().Get("messages"), "[]")
-		equal(t, "resource", withInput(t, c, "resources/read", `{"uri":"fold://a/a://b"}`, func() {}).Result().Get("contents"), "[]")
+		rig.Equal(t, "prompt", withInput(t, c, "prompts/get", `{"name":"a__p"}`, func() {}).Result().Get("messages"), "[]")
+		rig.Equal(t, "resource", withInput(t, c, "resources/read", `{"uri":"fold://a/a://b"}`, func() {}).Result().Get("contents"), "[]")
 	})
 }
 
@@ -206,7 +206,7 @@ func TestStatelessClientHearsWhichCapabilityItLacks(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": asking(rig.Session, rig.TextResult(""))})
 	refusal := rig.Connect(t, passthrough(t, up.URL).URL, rig.Stateless).Tool("echo", "").WantStatus(http.StatusBadRequest).WantError(-32021)
-	contains(t, refusal.Get("data", "requiredCapabilities"), "elicitation")
+	rig.Contains(t, refusal.Get("data", "requiredCapabilities"), "elicitation")
 }
 
 func TestCancellingACallWithdrawsItsQuestion(t *testing.T) {
@@ -216,8 +216,8 @@ func TestCancellingACallWithdrawsItsQuestion(t *testing.T) {
 	call := c.Do(c.NewRequest(http.MethodPost, rig.Request(`"call"`, "tools/call", echoCall)))
 	request := call.Until("elicitation/create")
 	c.Notify("notifications/cancelled", `{"requestId":"call"}`)
-	equal(t, "withdrawn", call.Until("notifications/cancelled").Get("params", "requestId"), request.Get("id"))
-	equal(t, "response", call.Next(), "")
+	rig.Equal(t, "withdrawn", call.Until("notifications/cancelled").Get("params", "requestId"), request.Get("id"))
+	rig.Equal(t, "response", call.Next(), "")
 	c.Answer(request, accepted)
-	equal(t, "calls upstream", len(up.Received("tools/call")), 1)
+	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 1)
 }

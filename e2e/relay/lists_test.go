@@ -11,7 +11,7 @@ import (
 )
 
 func TestAllUpstreamPagesAreReadAndACursorLoopEnds(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		paged := rig.NewUpstream(t, era, rig.Handlers{"tools/list": func(x *rig.Exchange) {
 			x.Result(map[string]rig.JSON{
 				"": tools("one").With(`"nextCursor":"2"`), "2": tools("two").With(`"nextCursor":"3"`), "3": tools("three"),
@@ -19,7 +19,7 @@ func TestAllUpstreamPagesAreReadAndACursorLoopEnds(t *testing.T) {
 		}})
 		looping := rig.NewUpstream(t, era, rig.Handlers{"tools/list": rig.Returns(tools("same").With(`"nextCursor":"x"`))})
 		c := rig.Connect(t, federation(t, "", paged, looping).URL, era)
-		equal(t, "tools", toolNames(t, c), []string{"a__one", "a__two", "a__three", "b__same"})
+		rig.Equal(t, "tools", toolNames(t, c), []string{"a__one", "a__two", "a__three", "b__same"})
 	})
 }
 
@@ -37,7 +37,7 @@ func pages(t *testing.T, c *rig.Client, method, list, member string) (all [][]st
 }
 
 func TestMergedListsArePaged(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, era, rig.Handlers{"tools/list": rig.Returns(tools("x", "y", "z"))})
 		for size, want := range map[int][][]string{
 			2:  {{"a__x", "a__y"}, {"a__z", "b__x"}, {"b__y", "b__z"}},
@@ -45,13 +45,13 @@ func TestMergedListsArePaged(t *testing.T) {
 			-1: {{"a__x", "a__y", "a__z", "b__x", "b__y", "b__z"}},
 		} {
 			c := rig.Connect(t, federation(t, fmt.Sprintf(`"routing":{"pageSize":%d}`, size), up, up).URL, era)
-			equal(t, "pages", pages(t, c, "tools/list", "tools", "name"), want)
+			rig.Equal(t, "pages", pages(t, c, "tools/list", "tools", "name"), want)
 		}
 	})
 }
 
 func TestCursorIsBoundToThePrincipalTheListAndItsContent(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		issuer := authtest.New(t)
 		up := rig.NewUpstream(t, era, rig.Handlers{"tools/list": rig.Returns(tools("x", "y"))})
 		g := federation(t, `"routing":{"pageSize":1},`+authSection(issuer), up)
@@ -59,7 +59,7 @@ func TestCursorIsBoundToThePrincipalTheListAndItsContent(t *testing.T) {
 		bob := rig.ClientOptions{Token: issuer.Token("bob", nil)}.Connect(t, g.URL, era)
 
 		next := `{"cursor":` + ada.Call("tools/list", "").Result().Get("nextCursor") + "}"
-		equal(t, "second page", ada.Call("tools/list", next).Result().Get("tools").Each("name"), []string{"a__y"})
+		rig.Equal(t, "second page", ada.Call("tools/list", next).Result().Get("tools").Each("name"), []string{"a__y"})
 		bob.Call("tools/list", next).WantError(-32602)
 		ada.Call("prompts/list", next).WantError(-32602)
 		ada.Call("tools/list", `{"cursor":"made up"}`).WantError(-32602)
@@ -74,7 +74,7 @@ func TestCursorIsBoundToThePrincipalTheListAndItsContent(t *testing.T) {
 }
 
 func TestSlowUpstreamIsLeftOutAndAnnouncedLater(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		awake := make(chan struct{})
 		slow := rig.Script{Before: func(x *rig.Exchange) bool {
 			select {
@@ -89,27 +89,27 @@ func TestSlowUpstreamIsLeftOutAndAnnouncedLater(t *testing.T) {
 			list = c.Call("tools/list", "").Body.Get("result")
 			return list != ""
 		})
-		equal(t, "tools", list.Get("tools").Each("name"), []string{"a__echo"})
-		contains(t, list.Get("_meta", "run.fold/partialFailure"), `"b"`)
-		equal(t, "ttlMs of a partial list", list.Int("ttlMs"), 0)
+		rig.Equal(t, "tools", list.Get("tools").Each("name"), []string{"a__echo"})
+		rig.Contains(t, list.Get("_meta", "run.fold/partialFailure"), `"b"`)
+		rig.Equal(t, "ttlMs of a partial list", list.Int("ttlMs"), 0)
 
 		changes := c.Listen(`{"toolsListChanged":true}`)
 		close(awake)
 		changes.Until("notifications/tools/list_changed")
-		equal(t, "tools", toolNames(t, c), []string{"a__echo", "b__echo"})
+		rig.Equal(t, "tools", toolNames(t, c), []string{"a__echo", "b__echo"})
 	})
 }
 
 func TestFailedUpstreamsAreNamedAndAllDownIsNoEmptyList(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		good, down := rig.NewUpstream(t, era, nil), rig.NewUpstream(t, era, nil)
 		erring := rig.NewUpstream(t, era, rig.Handlers{"tools/list": func(x *rig.Exchange) { x.Fail(200, `{"code":-32603,"message":"oops"}`) }})
 		down.Kill()
 		list := rig.Connect(t, federation(t, "", good, down, erring).URL, era).Call("tools/list", "").Result()
-		equal(t, "tools", list.Get("tools").Each("name"), []string{"a__echo"})
+		rig.Equal(t, "tools", list.Get("tools").Each("name"), []string{"a__echo"})
 		failed := list.Get("_meta", "run.fold/partialFailure")
-		contains(t, failed, `"b"`)
-		contains(t, failed, `"c"`)
+		rig.Contains(t, failed, `"b"`)
+		rig.Contains(t, failed, `"c"`)
 		lacks(t, failed, `"a"`)
 		lacks(t, failed, "127.0.0.1")
 
@@ -119,10 +119,10 @@ func TestFailedUpstreamsAreNamedAndAllDownIsNoEmptyList(t *testing.T) {
 }
 
 func TestMissingCapabilityIsAnEmptyListAndNoFailure(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.Script{Revision: era, Capabilities: `{"tools":{}}`, On: rig.Handlers{"prompts/list": status(500)}}.Start(t)
 		list := rig.Connect(t, federation(t, "", up).URL, era).Call("prompts/list", "").Result()
-		equal(t, "prompts", list.Get("prompts"), "[]")
+		rig.Equal(t, "prompts", list.Get("prompts"), "[]")
 		lacks(t, list, "partialFailure")
 	})
 }
@@ -139,19 +139,19 @@ func TestListsAreCachedPerCapabilitySet(t *testing.T) {
 	g := federation(t, "", up)
 	for i, era := range slices.Concat(rig.Eras, rig.Eras) {
 		noise := rig.JSON(fmt.Sprintf(`{"experimental":{"n%d":{}}}`, i))
-		equal(t, "tools", toolNames(t, rig.ClientOptions{Capabilities: noise}.Connect(t, g.URL, era)), []string{"a__plain"})
-		equal(t, "tools", toolNames(t, rig.ClientOptions{Capabilities: noise.With(`"sampling":{}`)}.Connect(t, g.URL, era)), []string{"a__plain", "a__sampling"})
+		rig.Equal(t, "tools", toolNames(t, rig.ClientOptions{Capabilities: noise}.Connect(t, g.URL, era)), []string{"a__plain"})
+		rig.Equal(t, "tools", toolNames(t, rig.ClientOptions{Capabilities: noise.With(`"sampling":{}`)}.Connect(t, g.URL, era)), []string{"a__plain", "a__sampling"})
 	}
-	equal(t, "lists read", len(up.Received("tools/list")), 2)
+	rig.Equal(t, "lists read", len(up.Received("tools/list")), 2)
 }
 
 func TestNegativeTTLCachesNothing(t *testing.T) {
 	t.Parallel()
 	up := rig.NewUpstream(t, rig.Session, nil)
 	c := rig.Connect(t, passthrough(t, up.URL, `"cacheTtlMs":-1`).URL, rig.Session)
-	equal(t, "tools", toolNames(t, c), []string{"echo"})
+	rig.Equal(t, "tools", toolNames(t, c), []string{"echo"})
 	up.Handle("tools/list", rig.Returns(tools("new")))
-	equal(t, "tools", toolNames(t, c), []string{"new"})
+	rig.Equal(t, "tools", toolNames(t, c), []string{"new"})
 }
 
 func TestChangeInOneClientsSessionStaysWithThatClient(t *testing.T) {
@@ -171,12 +171,12 @@ func TestChangeInOneClientsSessionStaysWithThatClient(t *testing.T) {
 	g := federation(t, "", up)
 	ada, bob := rig.Connect(t, g.URL, rig.Session), rig.Connect(t, g.URL, rig.Session)
 	others := bob.Listen("")
-	equal(t, "before", toolNames(t, ada), []string{"a__echo"})
+	rig.Equal(t, "before", toolNames(t, ada), []string{"a__echo"})
 	ada.Tool("a__echo", "").Result()
-	equal(t, "its own", toolNames(t, ada), []string{"a__echo", "a__unlocked"})
-	equal(t, "another's", toolNames(t, bob), []string{"a__echo"})
+	rig.Equal(t, "its own", toolNames(t, ada), []string{"a__echo", "a__unlocked"})
+	rig.Equal(t, "another's", toolNames(t, bob), []string{"a__echo"})
 	bob.Delete()
-	equal(t, "another's notifications", others.Wait().Messages, nil)
+	rig.Equal(t, "another's notifications", others.Wait().Messages, nil)
 }
 
 func TestUnusualNamesAreServed(t *testing.T) {
@@ -190,15 +190,15 @@ func TestUnusualNamesAreServed(t *testing.T) {
 			c := rig.Connect(t, federation(t, `"routing":{"namespaceSeparator":"`+separator+`"}`, up).URL, client)
 			listed := toolNames(t, c)
 			for i, name := range names {
-				equal(t, "listed", listed[i], "a"+separator+name)
-				equal(t, "called", c.Tool(listed[i], "").Text(), name)
+				rig.Equal(t, "listed", listed[i], "a"+separator+name)
+				rig.Equal(t, "called", c.Tool(listed[i], "").Text(), name)
 			}
 		}
 	})
 }
 
 func TestReloadAnnouncesNewUpstreamsAndKeepsSessions(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		a, b := rig.NewUpstream(t, rig.Session, nil), rig.NewUpstream(t, era, nil)
 		g := federation(t, "", a)
 		c := rig.Connect(t, g.URL, era)
@@ -208,8 +208,29 @@ func TestReloadAnnouncesNewUpstreamsAndKeepsSessions(t *testing.T) {
 			t.Fatal(err)
 		}
 		changes.Until("notifications/tools/list_changed")
-		equal(t, "tools", toolNames(t, c), []string{"a__echo", "b__echo"})
+		rig.Equal(t, "tools", toolNames(t, c), []string{"a__echo", "b__echo"})
 		c.Tool("a__echo", "").Result()
-		equal(t, "upstream session", a.Await("tools/call", 2).Session, a.Await("tools/call", 1).Session)
+		rig.Equal(t, "upstream session", a.Await("tools/call", 2).Session, a.Await("tools/call", 1).Session)
 	})
+}
+
+func TestAnEmptyCursorIsFollowed(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		second rig.Handler
+		want   []string
+	}{
+		"to another page":   {rig.Returns(tools("two")), []string{"one", "two"}},
+		"to the first page": {rig.Returns(tools("one").With(`"nextCursor":""`)), []string{"one"}},
+		"to an error":       {func(x *rig.Exchange) { x.Fail(200, `{"code":-32602,"message":"bad cursor"}`) }, []string{"one"}},
+	} {
+		up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/list": func(x *rig.Exchange) {
+			if x.Params.Get("cursor") == "" {
+				x.Result(tools("one").With(`"nextCursor":""`))
+			} else {
+				c.second(x)
+			}
+		}})
+		rig.Equal(t, name, toolNames(t, rig.Connect(t, passthrough(t, up.URL).URL, rig.Session)), c.want)
+	}
 }

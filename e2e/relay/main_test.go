@@ -3,7 +3,6 @@ package relay
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -39,18 +38,8 @@ func federation(t *testing.T, sections string, upstreams ...*rig.Upstream) *rig.
 	return rig.Start(t, `{"upstreams":[%s],%s}`, strings.Join(entries, ","), sections)
 }
 
-func eachEra(t *testing.T, run func(t *testing.T, era rig.Revision)) {
-	t.Parallel()
-	for _, era := range rig.Eras {
-		t.Run(era.Era(), func(t *testing.T) {
-			t.Parallel()
-			run(t, era)
-		})
-	}
-}
-
 func eachPair(t *testing.T, run func(t *testing.T, client, upstream rig.Revision)) {
-	eachEra(t, func(t *testing.T, client rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, client rig.Revision) {
 		for _, upstream := range rig.Eras {
 			t.Run("to "+upstream.Era(), func(t *testing.T) {
 				t.Parallel()
@@ -58,20 +47,6 @@ func eachPair(t *testing.T, run func(t *testing.T, client, upstream rig.Revision
 			})
 		}
 	})
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %.600s, want %.600s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
-	}
-}
-
-func contains[T ~string](t *testing.T, text T, part string) {
-	t.Helper()
-	if !strings.Contains(string(text), part) {
-		t.Errorf("%.600s lacks %.600s", text, part)
-	}
 }
 
 func lacks[T ~string](t *testing.T, text T, part string) {
@@ -107,8 +82,6 @@ func heldUntil(release <-chan struct{}, result rig.JSON) rig.Handler {
 		}
 	}
 }
-
-func hang(x *rig.Exchange) { <-x.Done() }
 
 func status(code int) rig.Handler { return func(x *rig.Exchange) { x.W.WriteHeader(code) } }
 
@@ -148,7 +121,7 @@ func withInput(t *testing.T, c *rig.Client, method string, params rig.JSON, mean
 	call := c.Open(method, params)
 	if c.Revision == rig.Stateless {
 		result := call.Wait().Result()
-		equal(t, "resultType", result.Text("resultType"), "input_required")
+		rig.Equal(t, "resultType", result.Text("resultType"), "input_required")
 		meanwhile()
 		return c.Call(method, retry(params, result))
 	}

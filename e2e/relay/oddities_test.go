@@ -14,12 +14,12 @@ func TestUpdateThatNamesNoResourceReachesNobody(t *testing.T) {
 	c.Call("resources/subscribe", `{"uri":"fold://a/"}`).Result()
 	c.Call("resources/subscribe", `{"uri":"fold://a/note://1"}`).Result()
 
-	stream := streamOf(t, up, up.Await("resources/subscribe", 1).Session)
+	stream := up.Stream(up.Await("resources/subscribe", 1).Session)
 	for _, params := range []rig.JSON{"", `,"params":null`, `,"params":[]`, `,"params":{"uri":7}`} {
 		stream.Send(`{"jsonrpc":"2.0","method":"notifications/resources/updated"` + params + "}")
 	}
 	stream.Notify("notifications/resources/updated", `{"uri":"note://1"}`)
-	equal(t, "the first update", heard.Until("notifications/resources/updated").Get("params"), `{"uri":"fold://a/note://1"}`)
+	rig.Equal(t, "the first update", heard.Until("notifications/resources/updated").Get("params"), `{"uri":"fold://a/note://1"}`)
 }
 
 func TestRepeatedQuestionIsKeptOnce(t *testing.T) {
@@ -29,11 +29,11 @@ func TestRepeatedQuestionIsKeptOnce(t *testing.T) {
 			x.Send(rig.Request("1", "elicitation/create", question))
 		}
 		x.Send(rig.Request("2", "ping", ""))
-		hang(x)
+		rig.Hang(x)
 	}})
 	c := asked.Connect(t, passthrough(t, up.URL).URL, rig.Stateless)
 	first := c.Call("tools/call", echoCall).Result()
 	up.Await("", 1) // the ping's answer, so all the questions have been read
 	again := c.Call("tools/call", rig.JSON(echoCall).With(`"requestState":`+first.Get("requestState"))).Result()
-	equal(t, "questions", len(again.Get("inputRequests").Members()), 1)
+	rig.Equal(t, "questions", len(again.Get("inputRequests").Members()), 1)
 }

@@ -16,7 +16,7 @@ func replicas(t *testing.T, one, two *rig.Upstream, members ...string) *rig.Gate
 }
 
 func TestNewSessionsGoRoundRobin(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		one, two := rig.NewUpstream(t, upstream, nil), rig.NewUpstream(t, upstream, nil)
 		g := replicas(t, one, two)
 		for range 10 {
@@ -31,7 +31,7 @@ func TestNewSessionsGoRoundRobin(t *testing.T) {
 }
 
 func TestDeadReplicaIsPassedOverAndRests(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		for rest, returns := range map[string]bool{"60000": false, "50": true} {
 			one, two := rig.NewUpstream(t, upstream, nil), rig.NewUpstream(t, upstream, nil)
 			one.Kill()
@@ -46,14 +46,14 @@ func TestDeadReplicaIsPassedOverAndRests(t *testing.T) {
 			if one.Restart(); returns {
 				rig.Eventually(t, "the replica is used again", used)
 			} else {
-				equal(t, "used while it rests", used(), false)
+				rig.Equal(t, "used while it rests", used(), false)
 			}
 		}
 	})
 }
 
 func TestHealthCheckEjectsAndRestores(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		var well atomic.Bool
 		one := rig.Script{Revision: upstream, Before: func(x *rig.Exchange) (sick bool) {
 			if sick = !well.Load(); sick {
@@ -69,7 +69,7 @@ func TestHealthCheckEjectsAndRestores(t *testing.T) {
 			}
 			return len(one.Received("tools/call")) > 0
 		}
-		equal(t, "used while it is sick", used(), false)
+		rig.Equal(t, "used while it is sick", used(), false)
 		well.Store(true)
 		rig.Eventually(t, "the replica is restored", used)
 		if upstream == rig.Session {
@@ -90,14 +90,14 @@ func TestBreakerOpensAfterConsecutiveFailures(t *testing.T) {
 			c.Tool("echo", "")
 		}
 		data := c.Tool("echo", "").WantStatus(200).WantError(unavailable(client)).Get("data")
-		equal(t, "calls upstream", len(up.Received("tools/call")), 7)
-		equal(t, "says how long to wait", data.Int("retryAfterMs") > 0 && data.Int("retryAfterMs") <= 60000, true)
-		equal(t, "audited reason", g.Event("requestId", data.Text("requestId")).Text("reason"), data.Text("reason"))
+		rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 7)
+		rig.Equal(t, "says how long to wait", data.Int("retryAfterMs") > 0 && data.Int("retryAfterMs") <= 60000, true)
+		rig.Equal(t, "audited reason", g.Event("requestId", data.Text("requestId")).Text("reason"), data.Text("reason"))
 	})
 }
 
 func TestBreakerAdmitsAProbeAndCloses(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": status(500)})
 		c := rig.Connect(t, passthrough(t, up.URL, `"circuitBreaker":{"failureThreshold":1,"halfOpenAfterMs":300}`).URL, era)
 		toolNames(t, c)
@@ -113,14 +113,14 @@ func TestBreakerAdmitsAProbeAndCloses(t *testing.T) {
 			return probe.Next().Get("method") != ""
 		})
 		close(release)
-		equal(t, "probe", probe.Wait().Text(), "well")
-		equal(t, "next call", c.Tool("echo", "").Text(), "well")
+		rig.Equal(t, "probe", probe.Wait().Text(), "well")
+		rig.Equal(t, "next call", c.Tool("echo", "").Text(), "well")
 	})
 }
 
 func TestBreakerIgnoresWhatIsNoFailure(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
-		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": hang})
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": rig.Hang})
 		g := passthrough(t, up.URL, `"circuitBreaker":{"failureThreshold":1}`)
 		c := rig.Connect(t, g.URL, rig.Stateless)
 		cancelled := c.Open("tools/call", echoCall)
@@ -129,22 +129,22 @@ func TestBreakerIgnoresWhatIsNoFailure(t *testing.T) {
 		g.Event("method", "tools/call")
 		for _, h := range []rig.Handler{status(401), status(429), func(x *rig.Exchange) { x.Fail(200, `{"code":-32603,"message":"oops"}`) }} {
 			up.Handle("tools/call", h)
-			equal(t, "fails", c.Tool("echo", "").WantStatus(200).Code() != 0, true)
+			rig.Equal(t, "fails", c.Tool("echo", "").WantStatus(200).Code() != 0, true)
 		}
 		up.Handle("tools/call", rig.Returns(rig.TextResult("well")))
-		equal(t, "next call", c.Tool("echo", "").Text(), "well")
+		rig.Equal(t, "next call", c.Tool("echo", "").Text(), "well")
 	})
 }
 
 func TestSilentCallTimesOutAndIsCancelledUpstream(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
-		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": hang})
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": rig.Hang})
 		c := rig.Connect(t, passthrough(t, up.URL, `"timeouts":{"requestMs":500}`).URL, era)
-		contains(t, c.Tool("echo", "").WantError(unavailable(era)), "requestMs")
+		rig.Contains(t, c.Tool("echo", "").WantError(unavailable(era)), "requestMs")
 		call := up.Await("tools/call", 1)
 		rig.Receive(t, "the connection to close", call.Done())
 		if era == rig.Session {
-			equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), call.ID)
+			rig.Equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), call.ID)
 		}
 	})
 }
@@ -174,8 +174,8 @@ func TestSessionOnAReplicaThatIsRemovedIsDeleted(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Tool("echo", "").Result()
-	equal(t, "calls to the replica that stays", len(two.Received("tools/call")), 1)
-	rig.Eventually(t, "the session is deleted", func() bool { return slices.Contains(sessionsOf(one, "DELETE"), one.Await("tools/call", 1).Session) })
+	rig.Equal(t, "calls to the replica that stays", len(two.Received("tools/call")), 1)
+	rig.Eventually(t, "the session is deleted", func() bool { return slices.Contains(one.Sessions("DELETE"), one.Await("tools/call", 1).Session) })
 }
 
 // The gateway's own clock cannot be faked across a socket, so these tests outlast it for real.
@@ -193,15 +193,15 @@ func TestProgressRestartsRequestMsButNotTotalMs(t *testing.T) {
 		return rig.Connect(t, passthrough(t, up.URL, `"timeouts":{`+timeouts+"}").URL, era).Open("tools/call", `{"name":"echo","_meta":{"progressToken":1}}`)
 	}
 	session, stateless, bounded := call(rig.Session, requestMs), call(rig.Stateless, requestMs), call(rig.Session, requestMs+`,"totalMs":700`)
-	equal(t, "session era", session.Wait().Text(), "done")
-	equal(t, "stateless era", stateless.Wait().Text(), "done")
-	contains(t, bounded.Wait().WantError(-32041), "totalMs")
+	rig.Equal(t, "session era", session.Wait().Text(), "done")
+	rig.Equal(t, "stateless era", stateless.Wait().Text(), "done")
+	rig.Contains(t, bounded.Wait().WantError(-32041), "totalMs")
 }
 
 func TestWaitingOnAPersonDoesNotTimeOut(t *testing.T) {
 	eachPair(t, func(t *testing.T, client, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, rig.Handlers{"tools/call": asking(upstream, rig.TextResult("answered"))})
 		c := asked.Connect(t, passthrough(t, up.URL, `"timeouts":{`+requestMs+"}").URL, client)
-		equal(t, "result", callWithInput(t, c, echoCall, func() { time.Sleep(outlast) }).Text(), "answered")
+		rig.Equal(t, "result", callWithInput(t, c, echoCall, func() { time.Sleep(outlast) }).Text(), "answered")
 	})
 }

@@ -11,16 +11,8 @@ import (
 	"github.com/foldmcp/fold/internal/authtest"
 )
 
-// sessionsOf returns the distinct sessions in which the upstream got this method.
-func sessionsOf(up *rig.Upstream, method string) (sessions []string) {
-	for _, x := range up.Received(method) {
-		sessions = append(sessions, x.Session)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(sessions)))
-}
-
 func TestParallelFirstCallsOpenOneUpstreamSession(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		c := rig.Connect(t, federation(t, "", up).URL, era)
 		var calls []*rig.Stream
@@ -30,8 +22,8 @@ func TestParallelFirstCallsOpenOneUpstreamSession(t *testing.T) {
 		for _, call := range calls {
 			call.Wait().Result()
 		}
-		equal(t, "sessions with calls", len(sessionsOf(up, "tools/call")), 1)
-		equal(t, "at most that and the one for lists", len(up.Received("initialize")) <= 2, true)
+		rig.Equal(t, "sessions with calls", len(up.Sessions("tools/call")), 1)
+		rig.Equal(t, "at most that and the one for lists", len(up.Received("initialize")) <= 2, true)
 	})
 }
 
@@ -41,11 +33,11 @@ func TestEachClientHasItsOwnUpstreamSessionUntilItLeaves(t *testing.T) {
 	g := federation(t, "", up)
 	ada, bob := rig.Connect(t, g.URL, rig.Session), rig.Connect(t, g.URL, rig.Session)
 	hers, his := ada.Tool("a__echo", "").Text(), bob.Tool("a__echo", "").Text()
-	equal(t, "sessions differ", hers != his, true)
+	rig.Equal(t, "sessions differ", hers != his, true)
 	ada.Delete().WantStatus(http.StatusNoContent)
-	equal(t, "deleted", up.Await("DELETE", 1).Session, hers)
+	rig.Equal(t, "deleted", up.Await("DELETE", 1).Session, hers)
 	ada.Call("ping", "").WantStatus(http.StatusNotFound)
-	equal(t, "the other's", bob.Tool("a__echo", "").Text(), his)
+	rig.Equal(t, "the other's", bob.Tool("a__echo", "").Text(), his)
 }
 
 func TestStatelessClientsShareASessionPerPrincipalAndCapabilitySet(t *testing.T) {
@@ -57,10 +49,10 @@ func TestStatelessClientsShareASessionPerPrincipalAndCapabilitySet(t *testing.T)
 		return rig.ClientOptions{Token: issuer.Token(who, nil), Capabilities: capabilities}.Connect(t, g.URL, rig.Stateless).Tool("a__echo", "").Text()
 	}
 	first := session("ada", `{"roots":{},"sampling":{}}`)
-	equal(t, "the same set", session("ada", `{"roots":{},"sampling":{}}`), first)
-	equal(t, "the same set in other words", session("ada", `{"sampling":{}, "roots":{}}`), first)
-	equal(t, "another set shares", session("ada", `{"roots":{}}`) == first, false)
-	equal(t, "another principal shares", session("bob", `{"roots":{},"sampling":{}}`) == first, false)
+	rig.Equal(t, "the same set", session("ada", `{"roots":{},"sampling":{}}`), first)
+	rig.Equal(t, "the same set in other words", session("ada", `{"sampling":{}, "roots":{}}`), first)
+	rig.Equal(t, "another set shares", session("ada", `{"roots":{}}`) == first, false)
+	rig.Equal(t, "another principal shares", session("bob", `{"roots":{},"sampling":{}}`) == first, false)
 }
 
 func TestSessionOfAnotherPrincipalIsOver(t *testing.T) {
@@ -99,8 +91,8 @@ func TestAbandonedSessionsExpireAndAreDeletedUpstream(t *testing.T) {
 	}
 	newcomer.Tool("a__echo", "").Result()
 
-	used := sessionsOf(up, "tools/call")
-	rig.Eventually(t, "every upstream session is deleted", func() bool { return slices.Equal(sessionsOf(up, "DELETE"), used) })
+	used := up.Sessions("tools/call")
+	rig.Eventually(t, "every upstream session is deleted", func() bool { return slices.Equal(up.Sessions("DELETE"), used) })
 	abandoned.Call("ping", "").WantStatus(http.StatusNotFound)
 	newcomer.Call("ping", "").WantStatus(http.StatusNotFound)
 	listening.Call("ping", "").Result()
@@ -117,23 +109,23 @@ func TestSessionsAreCapped(t *testing.T) {
 
 	first := ada.Connect(t, g.URL, rig.Session)
 	ada.Connect(t, g.URL, rig.Session)
-	contains(t, ada.New(t, g.URL, rig.Session).Initialize().WantError(-32041), "maxSessionsPerPrincipal")
-	contains(t, earlier.Call("ping", "").WantError(-32041), "maxSessionsPerPrincipal")
+	rig.Contains(t, ada.New(t, g.URL, rig.Session).Initialize().WantError(-32041), "maxSessionsPerPrincipal")
+	rig.Contains(t, earlier.Call("ping", "").WantError(-32041), "maxSessionsPerPrincipal")
 	bob.Connect(t, g.URL, rig.Session)
-	contains(t, bob.New(t, g.URL, rig.Session).Initialize().WantError(-32041), "maxSessions)")
+	rig.Contains(t, bob.New(t, g.URL, rig.Session).Initialize().WantError(-32041), "maxSessions)")
 	first.Delete()
 	earlier.Call("ping", "").Result()
 }
 
 func TestSessionSurvivesARestartAndAChangeOfGateway(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		server := rig.NewFixture(t, "alpha", upstream)
 		g := passthrough(t, server.URL)
 		c := asked.Connect(t, g.URL, rig.Session)
 		c.Tool("echo", "").Result()
 		g.Restart()
 		for _, c.URL = range []string{g.URL, passthrough(t, server.URL).URL} {
-			equal(t, "a call that needs its capabilities", callWithInput(t, c, `{"name":"url"}`, func() {}).Text(), "alpha accept")
+			rig.Equal(t, "a call that needs its capabilities", callWithInput(t, c, `{"name":"url"}`, func() {}).Text(), "alpha accept")
 		}
 	})
 }
@@ -166,13 +158,13 @@ func TestLostUpstreamSessionIsRestoredWithoutAFailedCall(t *testing.T) {
 			c.Call("logging/setLevel", `{"level":"error"}`).Result()
 			lost.Store(up.Await("logging/setLevel", 1).Session, true)
 
-			equal(t, "notice", c.Tool("echo", "").Result().Get("_meta", "run.fold/sessionReset"), "true")
-			contains(t, g.Event("method", "tools/call"), "eset")
+			rig.Equal(t, "notice", c.Tool("echo", "").Result().Get("_meta", "run.fold/sessionReset"), "true")
+			rig.Contains(t, g.Event("method", "tools/call"), "eset")
 			lacks(t, c.Tool("echo", "").Result(), "sessionReset")
 			session := up.Await("tools/call", 2).Session
 			for method, params := range map[string]rig.JSON{"resources/subscribe": `{"uri":"a://b"}`, "logging/setLevel": `{"level":"error"}`} {
-				equal(t, "restored", up.Await(method, 2).Params, params)
-				equal(t, "session", up.Await(method, 2).Session, session)
+				rig.Equal(t, "restored", up.Await(method, 2).Params, params)
+				rig.Equal(t, "session", up.Await(method, 2).Session, session)
 			}
 		})
 	}
@@ -198,7 +190,7 @@ func TestSubscriptionOutlivesAnUpstreamRestartWithoutACall(t *testing.T) {
 			return false
 		})
 		if upstream == rig.Session {
-			stream = streamOf(t, up, stream.Session)
+			stream = up.Stream(stream.Session)
 		}
 		stream.Notify("notifications/resources/updated", `{"uri":"a://b"}`)
 		updates.Until("notifications/resources/updated")
@@ -206,19 +198,19 @@ func TestSubscriptionOutlivesAnUpstreamRestartWithoutACall(t *testing.T) {
 }
 
 func TestOnSessionLossFailFailsOneCall(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		c := rig.Connect(t, passthrough(t, up.URL, `"onSessionLoss":"fail"`).URL, era)
 		c.Tool("echo", "").Result()
 		up.Forget()
 		c.Tool("echo", "").WantError(unavailable(era))
-		equal(t, "calls upstream", len(up.Received("tools/call")), 2)
+		rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 2)
 		c.Tool("echo", "").Result()
 	})
 }
 
 func TestCallThatMayHaveRunIsNeverResent(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		for name, h := range map[string]rig.Handler{
 			"dropped":              func(*rig.Exchange) { panic(http.ErrAbortHandler) },
 			"stream ends":          func(x *rig.Exchange) { x.Write(": bye\n\n") },
@@ -229,8 +221,8 @@ func TestCallThatMayHaveRunIsNeverResent(t *testing.T) {
 			on := rig.Handlers{"tools/call": h, "GET": status(404)}
 			one, two := rig.NewUpstream(t, era, on), rig.NewUpstream(t, era, on)
 			reply := rig.Connect(t, rig.Start(t, `{"upstreams":[{"id":"a","urls":[%q,%q]}]}`, one.URL, two.URL).URL, era).Tool("echo", "")
-			equal(t, name+" fails", reply.Code() != 0, true)
-			equal(t, name+" runs", len(one.Received("tools/call"))+len(two.Received("tools/call")), 1)
+			rig.Equal(t, name+" fails", reply.Code() != 0, true)
+			rig.Equal(t, name+" runs", len(one.Received("tools/call"))+len(two.Received("tools/call")), 1)
 		}
 	})
 }
@@ -246,9 +238,9 @@ func TestDrainClosesIdleStreamsAndLetsCallsFinish(t *testing.T) {
 		g.Core.Drain(t.Context())
 		rig.Get(t, g.Base+"/readyz").WantStatus(http.StatusServiceUnavailable)
 		rig.Get(t, g.Base+"/healthz").WantStatus(http.StatusOK)
-		equal(t, "the idle stream's error", idle.Wait().Err, nil)
+		rig.Equal(t, "the idle stream's error", idle.Wait().Err, nil)
 		close(release)
-		equal(t, "the call", call.Wait().Text(), "finished")
+		rig.Equal(t, "the call", call.Wait().Text(), "finished")
 	})
 }
 
@@ -268,20 +260,20 @@ func TestDrainWaitsForAParkedCall(t *testing.T) {
 		default:
 		}
 	})
-	equal(t, "answer", reply.Text(), "accept")
+	rig.Equal(t, "answer", reply.Text(), "accept")
 	rig.Receive(t, "Drain to return", drained)
 }
 
 func TestCloseFailsCallsInFlightAndEndsUpstreamSessions(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
-		up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": hang})
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": rig.Hang})
 		g := passthrough(t, up.URL)
 		call := rig.Connect(t, g.URL, era).Open("tools/call", echoCall)
 		up.Await("tools/call", 1)
-		equal(t, "error", g.Core.Close(t.Context()), nil)
+		rig.Equal(t, "error", g.Core.Close(t.Context()), nil)
 		g.Core = nil
 		call.Wait().WantError(unavailable(era))
-		equal(t, "sessions deleted", sessionsOf(up, "DELETE"), sessionsOf(up, "initialize"))
+		rig.Equal(t, "sessions deleted", up.Sessions("DELETE"), up.Sessions("initialize"))
 	})
 }
 
@@ -294,6 +286,6 @@ func TestStrangersWhoseForwardedHeadersDifferShareNoSession(t *testing.T) {
 		return rig.ClientOptions{Header: header}.Connect(t, g.URL, rig.Stateless).Tool("echo", "").Text()
 	}
 	first := session("one", "1")
-	equal(t, "the same key's next request", session("one", "2"), first)
-	equal(t, "another key shares it", session("two", "1") == first, false)
+	rig.Equal(t, "the same key's next request", session("one", "2"), first)
+	rig.Equal(t, "another key shares it", session("two", "1") == first, false)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestEveryLegalFramingOfEventsIsParsed(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		// A bar is a break between writes.
 		framings := map[string]string{
 			"CRLF":              "event: message\r\ndata: %s%s\r\n\r\n",
@@ -33,11 +33,11 @@ func TestEveryLegalFramingOfEventsIsParsed(t *testing.T) {
 			for piece := range strings.SplitSeq(text, "|") {
 				x.Write(piece)
 			}
-			hang(x)
+			rig.Hang(x)
 		}})
 		c := rig.Connect(t, passthrough(t, up.URL).URL, era)
 		for name := range framings {
-			equal(t, name, c.Tool("echo", `{"framing":`+rig.Quote(name)+"}").Text(), "parsed")
+			rig.Equal(t, name, c.Tool("echo", `{"framing":`+rig.Quote(name)+"}").Text(), "parsed")
 		}
 	})
 }
@@ -47,7 +47,7 @@ func TestIndentedJSONSurvivesAsAnEvent(t *testing.T) {
 	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": rig.Returns("{\r\n \"content\": [],\n\n \"n\":\r1\n}")})
 	c := rig.Connect(t, passthrough(t, up.URL).URL, rig.Session)
 	c.Header = http.Header{"Accept": {"text/event-stream"}}
-	equal(t, "member", c.Tool("echo", "").Result().Get("n"), "1")
+	rig.Equal(t, "member", c.Tool("echo", "").Result().Get("n"), "1")
 }
 
 func TestLargeMessagesAreRelayedUpToTheCap(t *testing.T) {
@@ -63,8 +63,8 @@ func TestLargeMessagesAreRelayedUpToTheCap(t *testing.T) {
 	roomy := rig.Connect(t, federation(t, "", up).URL, rig.Session)
 	tight := rig.Connect(t, federation(t, `"server":{"maxResultBytes":1000000}`, up).URL, rig.Session)
 	for _, arguments := range []rig.JSON{`{"stream":true}`, "{}"} {
-		contains(t, roomy.Tool("a__echo", arguments).Body, string(result))
-		contains(t, tight.Tool("a__echo", arguments).WantError(-32041), "maxResultBytes")
+		rig.Contains(t, roomy.Tool("a__echo", arguments).Body, string(result))
+		rig.Contains(t, tight.Tool("a__echo", arguments).WantError(-32041), "maxResultBytes")
 	}
 }
 
@@ -91,13 +91,13 @@ func TestQuietStreamGetsACommentAtOnceAndEvery15Seconds(t *testing.T) {
 		for i, start := 0, time.Now(); i < 3; i++ {
 			select {
 			case chunk := <-w.chunks:
-				equal(t, "is a comment", strings.HasPrefix(chunk, ":"), true)
-				equal(t, "time", time.Since(start), time.Duration(i)*15*time.Second)
+				rig.Equal(t, "is a comment", strings.HasPrefix(chunk, ":"), true)
+				rig.Equal(t, "time", time.Since(start), time.Duration(i)*15*time.Second)
 			case <-time.After(time.Minute):
 				t.Fatalf("no comment came: HTTP %d %s", w.Code, w.Body)
 			}
 		}
-		equal(t, "X-Accel-Buffering", w.Header().Get("X-Accel-Buffering"), "no")
+		rig.Equal(t, "X-Accel-Buffering", w.Header().Get("X-Accel-Buffering"), "no")
 	})
 }
 
@@ -107,24 +107,10 @@ func TestNewGETReplacesTheOld(t *testing.T) {
 	c := rig.Connect(t, passthrough(t, up.URL).URL, rig.Session)
 	c.Call("resources/subscribe", `{"uri":"a://b"}`).Result()
 	old, current := c.Listen(""), c.Listen("")
-	equal(t, "the old stream's messages", old.Wait().Messages, nil)
+	rig.Equal(t, "the old stream's messages", old.Wait().Messages, nil)
 	session := up.Await("resources/subscribe", 1).Session
-	streamOf(t, up, session).Notify("notifications/resources/updated", `{"uri":"a://b"}`)
+	up.Stream(session).Notify("notifications/resources/updated", `{"uri":"a://b"}`)
 	current.Until("notifications/resources/updated")
-}
-
-// streamOf waits for a session's GET stream.
-func streamOf(t *testing.T, up *rig.Upstream, session string) (stream *rig.Exchange) {
-	t.Helper()
-	rig.Eventually(t, "the session has a stream", func() bool {
-		for _, stream = range up.Streams() {
-			if stream.Session == session {
-				return true
-			}
-		}
-		return false
-	})
-	return stream
 }
 
 func TestUpstreamWithoutAStreamServesCallsAndIsNotHammered(t *testing.T) {
@@ -146,7 +132,7 @@ func TestUpstreamWithoutAStreamServesCallsAndIsNotHammered(t *testing.T) {
 			start := time.Now()
 			client := rig.Connect(t, passthrough(t, up.URL).URL, c.era)
 			client.Listen(`{"toolsListChanged":true}`)
-			equal(t, "tools", toolNames(t, client), []string{"echo"})
+			rig.Equal(t, "tools", toolNames(t, client), []string{"echo"})
 			for range 20 {
 				lacks(t, client.Tool("echo", "").Result(), "sessionReset")
 			}
@@ -159,16 +145,16 @@ func TestUpstreamWithoutAStreamServesCallsAndIsNotHammered(t *testing.T) {
 }
 
 func TestUpstreamPingIsAnsweredWhateverTheClientDoes(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, rig.Session, nil)
 		rig.Connect(t, passthrough(t, up.URL).URL, era).Tool("echo", "").Result()
-		streamOf(t, up, up.Await("tools/call", 1).Session).Send(rig.Request(big, "ping", ""))
-		equal(t, "answer", up.Await("", 1).Body.Members(), rig.Response(big, "{}").Members())
+		up.Stream(up.Await("tools/call", 1).Session).Send(rig.Request(big, "ping", ""))
+		rig.Equal(t, "answer", up.Await("", 1).Body.Members(), rig.Response(big, "{}").Members())
 	})
 }
 
 func TestRedirectsAreFollowedOnTheSameOriginOnly(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		redirecting := func(to string) string {
 			return rig.Script{Revision: era, Before: func(x *rig.Exchange) bool {
 				if x.R.URL.Path == "/mcp" {
@@ -177,19 +163,19 @@ func TestRedirectsAreFollowedOnTheSameOriginOnly(t *testing.T) {
 				return x.R.URL.Path == "/mcp"
 			}}.Start(t).URL
 		}
-		equal(t, "echo", rig.Connect(t, passthrough(t, redirecting("/mcp/")).URL, era).Tool("echo", `{"n":1}`).Text(), `{"n":1}`)
+		rig.Equal(t, "echo", rig.Connect(t, passthrough(t, redirecting("/mcp/")).URL, era).Tool("echo", `{"n":1}`).Text(), `{"n":1}`)
 
 		other := rig.NewUpstream(t, era, nil)
 		for _, to := range []string{other.URL, "/mcp"} {
 			g := rig.Start(t, `{"upstreams":[{"id":"a","namespace":"a","url":%q}]}`, redirecting(to))
 			rig.Connect(t, g.URL, era).Tool("a__echo", "").WantError(unavailable(era))
 		}
-		equal(t, "requests to the other origin", len(other.All()), 0)
+		rig.Equal(t, "requests to the other origin", len(other.All()), 0)
 	})
 }
 
 func TestPOSTStreamThatEndsEarlyIsResumed(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		var call atomic.Pointer[rig.Exchange]
 		up := rig.NewUpstream(t, rig.Session, rig.Handlers{
 			"tools/call": func(x *rig.Exchange) {
@@ -209,36 +195,36 @@ func TestPOSTStreamThatEndsEarlyIsResumed(t *testing.T) {
 			},
 		})
 		reply := rig.Connect(t, passthrough(t, up.URL).URL, era).Call("tools/call", `{"name":"echo","_meta":{"progressToken":"p"}}`)
-		equal(t, "result", reply.Text(), "resumed")
-		equal(t, "progress", reply.Messages[0].Text("params", "progressToken"), "p")
-		equal(t, "calls upstream", len(up.Received("tools/call")), 1)
+		rig.Equal(t, "result", reply.Text(), "resumed")
+		rig.Equal(t, "progress", reply.Messages[0].Text("params", "progressToken"), "p")
+		rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 1)
 	})
 }
 
 func TestListenSendsOnlyWhatWasAskedForAndTagsIt(t *testing.T) {
-	eachEra(t, func(t *testing.T, upstream rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, upstream rig.Revision) {
 		up := rig.NewUpstream(t, upstream, nil)
 		c := rig.Connect(t, passthrough(t, up.URL).URL, rig.Stateless)
 		c.Call("prompts/list", "").Result()
 		listen := c.Do(c.NewRequest(http.MethodPost, rig.Request(big, "subscriptions/listen", `{"notifications":{"promptsListChanged":true},"_meta":{`+c.Meta()+"}}")))
 		first := listen.Next()
-		equal(t, "first", first.Text("method"), "notifications/subscriptions/acknowledged")
-		equal(t, "honoured", first.Get("params", "notifications"), `{"promptsListChanged":true}`)
+		rig.Equal(t, "first", first.Text("method"), "notifications/subscriptions/acknowledged")
+		rig.Equal(t, "honoured", first.Get("params", "notifications"), `{"promptsListChanged":true}`)
 		rig.Eventually(t, "the gateway listens", func() bool { return len(up.Streams()) > 0 })
 		up.Broadcast("notifications/tools/list_changed", "")
 		up.Broadcast("notifications/resources/updated", `{"uri":"a://b"}`)
 		up.Broadcast("notifications/message", `{"level":"error","data":"x"}`)
 		up.Broadcast("notifications/prompts/list_changed", "")
 		second := listen.Next()
-		equal(t, "second", second.Text("method"), "notifications/prompts/list_changed")
+		rig.Equal(t, "second", second.Text("method"), "notifications/prompts/list_changed")
 		for _, message := range []rig.JSON{first, second} {
-			equal(t, "tag", message.Get("params", "_meta", rig.MetaPrefix+"subscriptionId"), big)
+			rig.Equal(t, "tag", message.Get("params", "_meta", rig.MetaPrefix+"subscriptionId"), big)
 		}
 	})
 }
 
 func TestDroppedConnectionCancelsOnlyInTheStatelessEra(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		release := make(chan struct{})
 		up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": heldUntil(release, rig.TextResult("done"))})
 		g := passthrough(t, up.URL)
@@ -248,12 +234,12 @@ func TestDroppedConnectionCancelsOnlyInTheStatelessEra(t *testing.T) {
 		call.Close()
 		call.Wait()
 		if era == rig.Stateless {
-			equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), id)
+			rig.Equal(t, "cancelled id", up.Await("notifications/cancelled", 1).Params.Get("requestId"), id)
 			return
 		}
 		c.Call("ping", "").Result()
 		close(release)
-		equal(t, "outcome", g.Event("method", "tools/call").Text("outcome"), "ok")
-		equal(t, "cancellations", len(up.Received("notifications/cancelled")), 0)
+		rig.Equal(t, "outcome", g.Event("method", "tools/call").Text("outcome"), "ok")
+		rig.Equal(t, "cancellations", len(up.Received("notifications/cancelled")), 0)
 	})
 }

@@ -64,30 +64,30 @@ func startTask(t *testing.T, c *rig.Client, tool string) rig.JSON {
 func unknownTask(era rig.Revision) int { return rig.Pick(era, -32002, -32602) }
 
 func TestTasksWithEqualIDsGoToTheirOwners(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		upstreams := map[string]*rig.Upstream{"a": taskServer(t, era, "a"), "b": taskServer(t, era, "b")}
 		c := taskClient(t, federation(t, "", upstreams["a"], upstreams["b"]).URL, era, "")
 		tasks := map[string]rig.JSON{"a": startTask(t, c, "a__echo"), "b": startTask(t, c, "b__echo")}
 		for name, task := range tasks {
 			got := c.Call("tasks/get", task).Result()
-			equal(t, "owner", got.Text("statusMessage"), name+" 1")
-			equal(t, "id", got.Get("taskId"), task.Get("taskId"))
+			rig.Equal(t, "owner", got.Text("statusMessage"), name+" 1")
+			rig.Equal(t, "id", got.Get("taskId"), task.Get("taskId"))
 			if era == rig.Session {
 				result := c.Call("tasks/result", task)
-				equal(t, "result", result.Text(), name)
-				equal(t, "related task", result.Result().Get("_meta", relatedTask), task)
+				rig.Equal(t, "result", result.Text(), name)
+				rig.Equal(t, "related task", result.Result().Get("_meta", relatedTask), task)
 			} else {
 				c.Call("tasks/update", task.With(`"inputResponses":{}`)).Result()
-				equal(t, "Mcp-Name", upstreams[name].Await("tasks/update", 1).R.Header.Get("Mcp-Name"), "1")
+				rig.Equal(t, "Mcp-Name", upstreams[name].Await("tasks/update", 1).R.Header.Get("Mcp-Name"), "1")
 			}
 			c.Call("tasks/cancel", task).Result()
-			equal(t, "cancelled", upstreams[name].Await("tasks/cancel", 1).Params.Text("taskId"), "1")
+			rig.Equal(t, "cancelled", upstreams[name].Await("tasks/cancel", 1).Params.Text("taskId"), "1")
 		}
 	})
 }
 
 func TestUnknownTaskAndSomeoneElsesLookAlike(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		issuer, up := authtest.New(t), taskServer(t, era, "a")
 		g := federation(t, authSection(issuer), up)
 		task := startTask(t, taskClient(t, g.URL, era, issuer.Token("ada", nil)), "a__echo")
@@ -95,12 +95,12 @@ func TestUnknownTaskAndSomeoneElsesLookAlike(t *testing.T) {
 		for _, method := range []string{"tasks/get", "tasks/cancel", rig.Pick(era, "tasks/result", "tasks/update")} {
 			taken := bob.Call(method, task).WantStatus(http.StatusOK).WantError(unknownTask(era))
 			unknown := bob.Call(method, `{"taskId":"1"}`).WantError(unknownTask(era))
-			equal(t, "message", taken.Text("message"), unknown.Text("message"))
-			equal(t, "data.uri", taken.Get("data", "uri"), "")
-			equal(t, "requests upstream", len(up.Received(method)), 0)
+			rig.Equal(t, "message", taken.Text("message"), unknown.Text("message"))
+			rig.Equal(t, "data.uri", taken.Get("data", "uri"), "")
+			rig.Equal(t, "requests upstream", len(up.Received(method)), 0)
 		}
 		again := taskClient(t, g.URL, era, issuer.Token("ada", nil))
-		equal(t, "its owner's new client", again.Call("tasks/get", task).Result().Text("statusMessage"), "a 1")
+		rig.Equal(t, "its owner's new client", again.Call("tasks/get", task).Result().Text("statusMessage"), "a 1")
 	})
 }
 
@@ -114,21 +114,21 @@ func TestTaskListIsMergedPagedAndTheSessionsOwn(t *testing.T) {
 		want = append(want, startTask(t, c, tool).Text("taskId"))
 	}
 	listed := pages(t, c, "tasks/list", "tasks", "taskId")
-	equal(t, "pages", len(listed), 3)
-	equal(t, "ids", slices.Sorted(slices.Values(slices.Concat(listed...))), slices.Sorted(slices.Values(want)))
-	equal(t, "the other session's", pages(t, other, "tasks/list", "tasks", "taskId"), [][]string{{theirs.Text("taskId")}})
+	rig.Equal(t, "pages", len(listed), 3)
+	rig.Equal(t, "ids", slices.Sorted(slices.Values(slices.Concat(listed...))), slices.Sorted(slices.Values(want)))
+	rig.Equal(t, "the other session's", pages(t, other, "tasks/list", "tasks", "taskId"), [][]string{{theirs.Text("taskId")}})
 	c.Call("tasks/get", theirs).WantError(-32002)
 }
 
 func TestTaskNotificationsCarryThePublicID(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := taskServer(t, era, "a")
 		c := taskClient(t, federation(t, "", up).URL, era, "")
 		task := startTask(t, c, "a__echo").Get("taskId")
 		updates, method := c.Listen(`{"taskIds":[`+task+"]}"), rig.Pick(era, "notifications/tasks/status", "notifications/tasks")
-		streamOf(t, up, up.Await("tools/call", 1).Session)
+		up.Stream(up.Await("tools/call", 1).Session)
 		up.Broadcast(method, `{"taskId":"1","status":"completed"}`)
-		equal(t, "id", updates.Until(method).Get("params", "taskId"), task)
+		rig.Equal(t, "id", updates.Until(method).Get("params", "taskId"), task)
 	})
 }
 
@@ -137,11 +137,11 @@ func TestLinksInAPushedTaskResultRouteBack(t *testing.T) {
 	up := taskServer(t, rig.Stateless, "a")
 	c := taskClient(t, federation(t, "", up, taskServer(t, rig.Stateless, "b")).URL, rig.Stateless, "")
 	updates := c.Listen(`{"taskIds":[` + startTask(t, c, "a__echo").Get("taskId") + "]}")
-	streamOf(t, up, up.Await("tools/call", 1).Session)
+	up.Stream(up.Await("tools/call", 1).Session)
 	up.Broadcast("notifications/tasks", `{"taskId":"1","status":"completed","result":{"content":[`+
 		`{"type":"resource_link","uri":"doc://1"},{"type":"resource_link","uri":"ui://x"},{"type":"resource_link","uri":"https://a.example/"}]}}`)
 	links := updates.Until("notifications/tasks").Get("params", "result", "content").Each("uri")
-	equal(t, "links", links, []string{"fold://a/doc://1", "ui://fold/a/x", "https://a.example/"})
+	rig.Equal(t, "links", links, []string{"fold://a/doc://1", "ui://fold/a/x", "https://a.example/"})
 }
 
 func TestTasksAreNotOfferedAcrossEras(t *testing.T) {
@@ -154,19 +154,19 @@ func TestTasksAreNotOfferedAcrossEras(t *testing.T) {
 			if client == rig.Stateless {
 				can = c.Call("server/discover", "").Result().Get("capabilities")
 			}
-			equal(t, "core tasks", can.Get("tasks") != "", client == rig.Session && upstream == rig.Session)
-			equal(t, "the extension", can.Get("extensions", rig.MetaPrefix+"tasks") != "", client == rig.Stateless && upstream == rig.Stateless)
+			rig.Equal(t, "core tasks", can.Get("tasks") != "", client == rig.Session && upstream == rig.Session)
+			rig.Equal(t, "the extension", can.Get("extensions", rig.MetaPrefix+"tasks") != "", client == rig.Stateless && upstream == rig.Stateless)
 		}
 	})
 }
 
 func TestTasksSurviveARestartWithAStateDirectory(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		g := rig.Options{StateDir: t.TempDir() + "/state"}.Start(t, `{"upstreams":[{"id":"a","url":%q}]}`, taskServer(t, era, "a").URL)
 		c := taskClient(t, g.URL, era, "")
 		task := startTask(t, c, "echo")
 		g.Restart()
-		equal(t, "task", c.Call("tasks/get", task).Result().Text("statusMessage"), "a 1")
+		rig.Equal(t, "task", c.Call("tasks/get", task).Result().Text("statusMessage"), "a 1")
 	})
 }
 
@@ -181,16 +181,16 @@ func TestTaskOfALostSessionIsUnknownEvenIfItsIDIsUsedAgain(t *testing.T) {
 }
 
 func TestTaskStaysWithItsReplica(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		g := rig.Start(t, `{"upstreams":[{"id":"a","urls":[%q,%q]}]}`, taskServer(t, era, "one").URL, taskServer(t, era, "two").URL)
 		c := taskClient(t, g.URL, era, "")
 		owners := map[string]bool{}
 		for range 4 {
 			task := startTask(t, c, "echo")
 			owner := c.Call("tasks/get", task).Result().Text("statusMessage")
-			equal(t, "owner", c.Call("tasks/get", task).Result().Text("statusMessage"), owner)
+			rig.Equal(t, "owner", c.Call("tasks/get", task).Result().Text("statusMessage"), owner)
 			owners[owner] = true
 		}
-		equal(t, "distinct tasks", len(owners), 4)
+		rig.Equal(t, "distinct tasks", len(owners), 4)
 	})
 }

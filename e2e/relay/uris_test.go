@@ -32,37 +32,37 @@ func TestCollidingURIsAreQualifiedAndNeverMixedUp(t *testing.T) {
 		c := rig.Connect(t, federation(t, "", a, b).URL, client)
 		for _, bare := range []string{"config://app", "doc://7", "what://ever"} {
 			refusal := read(c, bare).Body.Get("error")
-			contains(t, refusal, "fold://a/"+bare)
-			contains(t, refusal, "fold://b/"+bare)
+			rig.Contains(t, refusal, "fold://a/"+bare)
+			rig.Contains(t, refusal, "fold://b/"+bare)
 		}
-		equal(t, "reads tried", len(a.Received("resources/read"))+len(b.Received("resources/read")), 0)
+		rig.Equal(t, "reads tried", len(a.Received("resources/read"))+len(b.Received("resources/read")), 0)
 
-		equal(t, "resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), []string{
+		rig.Equal(t, "resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), []string{
 			"fold://a/config://app", "ui://fold/a/panel", "one://own", "fold://b/config://app", "ui://fold/b/panel", "two://own",
 		})
-		equal(t, "templates", c.Call("resources/templates/list", "").Result().Get("resourceTemplates").Each("uriTemplate"),
+		rig.Equal(t, "templates", c.Call("resources/templates/list", "").Result().Get("resourceTemplates").Each("uriTemplate"),
 			[]string{"fold://a/doc://{id}", "fold://b/doc://{id}"})
 		for uri, want := range map[string]string{
 			"fold://a/config://app": "one config://app", "fold://b/config://app": "two config://app", "fold://b/doc://7": "two doc://7",
 			"ui://fold/b/panel": "two ui://panel", "two://own": "two two://own", "fold://a/one://own": "one one://own",
 		} {
 			content := read(c, uri).Result().Get("contents", "0")
-			equal(t, "text", content.Text("text"), want)
-			equal(t, "uri", content.Text("uri"), uri)
+			rig.Equal(t, "text", content.Text("text"), want)
+			rig.Equal(t, "uri", content.Text("uri"), uri)
 		}
 		completion := c.Call("completion/complete", `{"ref":{"type":"ref/resource","uri":"fold://b/doc://{id}"},"argument":{"name":"id","value":""}}`)
-		equal(t, "completion", completion.Result().Text("completion", "values", "0"), "two doc://{id}")
+		rig.Equal(t, "completion", completion.Result().Text("completion", "values", "0"), "two doc://{id}")
 		read(c, "fold://nowhere/config://app").WantError(rig.Pick(client, -32043, -31043))
 	})
 }
 
 func TestCallerWhoReachesOneOwnerUsesBareURIs(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		g := federation(t, `"policy":{"rules":[{"id":"b","allow":[{"server":"b"}]}]}`, library(t, era, "one"), library(t, era, "two"))
 		c := rig.Connect(t, g.URL, era)
-		equal(t, "resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), []string{"config://app", "ui://fold/b/panel", "two://own"})
+		rig.Equal(t, "resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), []string{"config://app", "ui://fold/b/panel", "two://own"})
 		for _, uri := range []string{"config://app", "doc://7"} {
-			equal(t, "text", read(c, uri).Result().Text("contents", "0", "text"), "two "+uri)
+			rig.Equal(t, "text", read(c, uri).Result().Text("contents", "0", "text"), "two "+uri)
 		}
 	})
 }
@@ -74,10 +74,10 @@ func TestOwnershipOutlastsAFailedList(t *testing.T) {
 	c := rig.Connect(t, g.URL, rig.Session)
 	c.Call("resources/list", "").Result()
 	b.Kill()
-	equal(t, "resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), []string{"fold://a/config://app", "ui://fold/a/panel", "one://own"})
-	contains(t, read(c, "config://app").Body.Get("error"), "fold://b/config://app")
+	rig.Equal(t, "resources", c.Call("resources/list", "").Result().Get("resources").Each("uri"), []string{"fold://a/config://app", "ui://fold/a/panel", "one://own"})
+	rig.Contains(t, read(c, "config://app").Body.Get("error"), "fold://b/config://app")
 	read(c, "two://own").WantError(-32041)
-	equal(t, "reads of the other upstream", len(a.Received("resources/read")), 0)
+	rig.Equal(t, "reads of the other upstream", len(a.Received("resources/read")), 0)
 }
 
 func TestLinksInResultsRouteBack(t *testing.T) {
@@ -89,9 +89,9 @@ func TestLinksInResultsRouteBack(t *testing.T) {
 			`{"type":"resource","resource":{"uri":"doc://7","text":"config://app"}}]}`))
 		c := rig.Connect(t, federation(t, "", a, b).URL, client)
 		content := c.Tool("b__echo", "").Result().Get("content")
-		equal(t, "links", content.Each("uri"), []string{"two://own", "fold://b/config://app", "fold://b/one://own", "https://example.com/x", "ui://fold/b/panel", ""})
-		equal(t, "embedded", content.Get("5", "resource"), `{"uri":"fold://b/doc://7","text":"config://app"}`)
-		equal(t, "app", c.Call("tools/list", "").Result().Text("tools", "1", "_meta", "ui", "resourceUri"), "ui://fold/b/panel")
+		rig.Equal(t, "links", content.Each("uri"), []string{"two://own", "fold://b/config://app", "fold://b/one://own", "https://example.com/x", "ui://fold/b/panel", ""})
+		rig.Equal(t, "embedded", content.Get("5", "resource"), `{"uri":"fold://b/doc://7","text":"config://app"}`)
+		rig.Equal(t, "app", c.Call("tools/list", "").Result().Text("tools", "1", "_meta", "ui", "resourceUri"), "ui://fold/b/panel")
 
 		direct := rig.Connect(t, passthrough(t, b.URL).URL, client)
 		lacks(t, direct.Tool("echo", "").Result()+direct.Call("tools/list", "").Result()+direct.Call("resources/list", "").Result(), "fold")
@@ -99,7 +99,7 @@ func TestLinksInResultsRouteBack(t *testing.T) {
 }
 
 func TestLinkToAResourceOfOneSessionIsReadable(t *testing.T) {
-	eachEra(t, func(t *testing.T, era rig.Revision) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		var made sync.Map
 		up := rig.NewUpstream(t, rig.Session, rig.Handlers{
 			"tools/call": func(x *rig.Exchange) {
@@ -116,7 +116,7 @@ func TestLinkToAResourceOfOneSessionIsReadable(t *testing.T) {
 		})
 		c := rig.Connect(t, federation(t, "", library(t, era, "one"), up).URL, era)
 		link := c.Tool("b__echo", "").Result().Text("content", "0", "uri")
-		equal(t, "text", read(c, link).Result().Text("contents", "0", "text"), "mine")
+		rig.Equal(t, "text", read(c, link).Result().Text("contents", "0", "text"), "mine")
 	})
 }
 
@@ -135,7 +135,7 @@ func TestUpdatesCarryTheURIThatWasSubscribedTo(t *testing.T) {
 			b.Broadcast("notifications/resources/updated", `{"uri":`+rig.Quote(original)+`,"mark":`+rig.Quote(original)+"}")
 			for update := rig.JSON(""); update.Text("mark") != original; {
 				if update = updates.Until("notifications/resources/updated").Get("params"); update.Text("mark") == original {
-					equal(t, "uri", update.Text("uri"), want)
+					rig.Equal(t, "uri", update.Text("uri"), want)
 				} else if update.Get("mark") == "" {
 					t.Fatalf("an update came from the other upstream: %s", update)
 				}

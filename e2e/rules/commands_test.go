@@ -22,32 +22,23 @@ func (w *world) fold(sections, stdin string, code int, args ...string) rig.JSON 
 	return rig.JSON(out)
 }
 
-func contains(t *testing.T, text rig.JSON, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(string(text), part) {
-			t.Errorf("the output lacks %q:\n%s", part, text)
-		}
-	}
-}
-
 func TestExplainEvaluatesConditions(t *testing.T) {
 	w := newWorld(t, rig.Stateless, rig.Stateless)
 	g := newGuardrail(t)
 	explain := func(sections string, code int, args, name string) rig.JSON {
 		return w.fold(sections, "", code, "explain", "--sub", "ada", "--claim", "limit=100", "--args", args, name)
 	}
-	contains(t, explain(g.section(""), 0, `{"amount":100}`, "pay__refund"), `ALLOW: rule "all"`, "deny when args.amount", "hook can still deny the request")
-	contains(t, explain(guarded, 1, `{"amount":101}`, "pay__refund"), `DENY: rule "large" denies it`)
-	contains(t, explain(guarded, 1, ``, "pay__refund"), "condition_failed", "no such key: amount")
-	contains(t, explain(guarded, 1, `{"amount":1,"Force":1}`, "pay__refund"), `"Force" where the rule reads "force"`)
-	contains(t, explain(guarded, 1, ``, "pay__drop"), `DENY: rule "never" denies it`)
-	contains(t, explain(guarded, 2, `amount=1`, "pay__refund"), "--args", "must be a JSON object")
+	rig.Contains(t, explain(g.section(""), 0, `{"amount":100}`, "pay__refund"), `ALLOW: rule "all"`, "deny when args.amount", "hook can still deny the request")
+	rig.Contains(t, explain(guarded, 1, `{"amount":101}`, "pay__refund"), `DENY: rule "large" denies it`)
+	rig.Contains(t, explain(guarded, 1, ``, "pay__refund"), "condition_failed", "no such key: amount")
+	rig.Contains(t, explain(guarded, 1, `{"amount":1,"Force":1}`, "pay__refund"), `"Force" where the rule reads "force"`)
+	rig.Contains(t, explain(guarded, 1, ``, "pay__drop"), `DENY: rule "never" denies it`)
+	rig.Contains(t, explain(guarded, 2, `amount=1`, "pay__refund"), "--args", "must be a JSON object")
 	const safe = `"policy":{"rules":[{"id":"safe","allow":[{"server":"pay","when":"has(annotations.readOnlyHint)"}]}]}`
 	explain(safe, 0, "", "pay__balance")
 	w.pay.Kill()
-	contains(t, explain(safe, 2, "", "pay__balance"), "annotations")
-	equal(t, "questions to the hook", len(g.asked.All()), 0)
+	rig.Contains(t, explain(safe, 2, "", "pay__balance"), "annotations")
+	rig.Equal(t, "questions to the hook", len(g.asked.All()), 0)
 }
 
 // traffic makes the same calls each time, and returns their audit events.
@@ -102,8 +93,8 @@ func TestReplayForetellsWhatAReloadDoes(t *testing.T) {
 				happened[fmt.Sprintln(map[bool]string{true: "gain", false: "lose"}[ok], e.Text("principal"), e.Text("name"))]++
 			}
 		}
-		equal(t, c.shaped+c.sections, fmt.Sprint(foretold), fmt.Sprint(happened))
-		equal(t, "nothing changes", len(happened) == 0, c.shaped == "" && c.sections == former)
+		rig.Equal(t, c.shaped+c.sections, fmt.Sprint(foretold), fmt.Sprint(happened))
+		rig.Equal(t, "nothing changes", len(happened) == 0, c.shaped == "" && c.sections == former)
 	}
 }
 
@@ -116,11 +107,11 @@ func TestReplaySaysWhatItCannotJudgeOrRead(t *testing.T) {
 		{"id":"senior","subjects":{"claims":{"level":3}},"allow":[{"server":"pay","names":["balance","drop"]}]},
 		{"id":"never","deny":[{"server":"pay","names":["drop"]}]}]}`
 	clean := w.fold(next, audit, 0, "replay", "-")
-	contains(t, clean, "10 events: 2 lost, 0 gained, 4 unchanged, 4 not judged", `Lost to rule "never"`, `once allowed by rule "old"`, "lack of arguments, 2 events", "lack of claims, 2 events")
-	equal(t, "as Windows saves it", w.fold(next, "\ufeff"+strings.ReplaceAll(audit, "\n", "\r\n")+"\r\n", 0, "replay", "-"), clean)
+	rig.Contains(t, clean, "10 events: 2 lost, 0 gained, 4 unchanged, 4 not judged", `Lost to rule "never"`, `once allowed by rule "old"`, "lack of arguments, 2 events", "lack of claims, 2 events")
+	rig.Equal(t, "as Windows saves it", w.fold(next, "\ufeff"+strings.ReplaceAll(audit, "\n", "\r\n")+"\r\n", 0, "replay", "-"), clean)
 
 	damaged := audit + `{"level":"INFO"}` + "\n" + strings.Repeat("x", 1<<20) + "\n" + audit + audit[:40]
-	contains(t, w.fold(next, damaged, 0, "replay", "-"), "20 events", "Unreadable, 3 lines", "-:11  it is JSON, but not", "-:12  it is longer", "-:23  it is not one whole")
-	contains(t, w.fold(next, "hello\n", 1, "replay", "-"), "no line is an audit event")
-	contains(t, w.fold(next, "", 1, "replay", "absent.jsonl"), "absent.jsonl")
+	rig.Contains(t, w.fold(next, damaged, 0, "replay", "-"), "20 events", "Unreadable, 3 lines", "-:11  it is JSON, but not", "-:12  it is longer", "-:23  it is not one whole")
+	rig.Contains(t, w.fold(next, "hello\n", 1, "replay", "-"), "no line is an audit event")
+	rig.Contains(t, w.fold(next, "", 1, "replay", "absent.jsonl"), "absent.jsonl")
 }

@@ -25,17 +25,17 @@ func TestADenyWinsUnderAnySpelling(t *testing.T) {
 		}
 		w.denied(c.Call("tools/call", `{"name":"pay__\u0064rop"}`), "denied_by_rule", "never")
 		for _, params := range []rig.JSON{`{"name":"drop"}`, `{"name":"PAY__drop"}`, `{"name":"pay__balance","Name":"drop"}`} {
-			equal(t, string(params)+" is refused", c.Call("tools/call", params).Code() != 0, true)
+			rig.Equal(t, string(params)+" is refused", c.Call("tools/call", params).Code() != 0, true)
 		}
 		w.wantCalls(0)
 
-		equal(t, "the resources", fmt.Sprint(c.Call("resources/list", "").Result().Get("resources").Each("uri")), "[file:///pub/a]")
+		rig.Equal(t, "the resources", fmt.Sprint(c.Call("resources/list", "").Result().Get("resources").Each("uri")), "[file:///pub/a]")
 		for _, uri := range []string{"file:///secret/s", "file:///pub/../secret/s", "file://localhost/%73ecret/s", "FILE:////secret/s"} {
 			w.denied(c.Call("resources/read", `{"uri":`+rig.Quote("fold://pay/"+uri)+"}"), "denied_by_rule", "never")
 			w.denied(c.Call("resources/read", `{"uri":`+rig.Quote(uri)+"}"), "denied_by_rule", "never")
 		}
 		c.Call("resources/read", `{"uri":"file:///pub/a"}`).Result()
-		equal(t, "the reads", len(w.pay.Received("resources/read")), 1)
+		rig.Equal(t, "the reads", len(w.pay.Received("resources/read")), 1)
 	})
 }
 
@@ -64,7 +64,7 @@ func TestConditionsJudgeTheArguments(t *testing.T) {
 		w.denied(c.Call("prompts/get", `{"name":"pay__refund","arguments":{"amount":"5"}}`), "condition_failed", "large")
 		w.wantCalls(0)
 		for tool, args := range map[string]string{"pay__refund": `{"amount":1.00e2,"id":90071992547409930001}`, "pay__balance": `{"a":1,"A":2}`} {
-			equal(t, "what the upstream got", c.Tool(tool, rig.JSON(args)).Text(), args)
+			rig.Equal(t, "what the upstream got", c.Tool(tool, rig.JSON(args)).Text(), args)
 		}
 		w.connect("", "bob", authtest.Claims{"limit": 1000}).Tool("pay__refund", `{"amount":1e3}`).Result()
 	})
@@ -96,7 +96,7 @@ func TestEachCallOfABatchMeetsTheRules(t *testing.T) {
 		reasons = append(reasons, reply.Text("error", "data", "reason"))
 	}
 	slices.Sort(reasons)
-	equal(t, "the reasons", strings.Join(reasons, ","), ",denied_by_rule,denied_by_rule")
+	rig.Equal(t, "the reasons", strings.Join(reasons, ","), ",denied_by_rule,denied_by_rule")
 	w.wantCalls(1)
 }
 
@@ -135,13 +135,13 @@ func TestCallToolMeetsTheRules(t *testing.T) {
 		w.start(guarded)
 		c := w.connect("/find", "ada", authtest.Claims{"limit": 100})
 		found := c.Tool("search_tools", `{"query":"drop refund"}`).Result().Get("structuredContent", "tools").Each("name")
-		equal(t, "the tools found", fmt.Sprint(found), "[pay__refund]")
+		rig.Equal(t, "the tools found", fmt.Sprint(found), "[pay__refund]")
 		w.denied(c.Tool("call_tool", `{"name":"pay__drop"}`), "denied_by_rule", "never")
 		w.denied(c.Tool("call_tool", `{"name":"pay__refund","amount":1,"arguments":{"amount":101}}`), "denied_by_rule", "large")
 		w.denied(c.Tool("call_tool", `{"name":"pay__refund","arguments":{"amount":1,"AMOUNT":101}}`), "ambiguous_arguments", "large")
-		equal(t, "a nested call is refused", c.Tool("call_tool", `{"name":"call_tool","arguments":{"name":"pay__drop"}}`).Code() != 0, true)
+		rig.Equal(t, "a nested call is refused", c.Tool("call_tool", `{"name":"call_tool","arguments":{"name":"pay__drop"}}`).Code() != 0, true)
 		w.wantCalls(0)
-		equal(t, "an allowed call", c.Tool("call_tool", `{"name":"pay__refund","arguments":{"amount":1}}`).Text(), `{"amount":1}`)
+		rig.Equal(t, "an allowed call", c.Tool("call_tool", `{"name":"pay__refund","arguments":{"amount":1}}`).Text(), `{"amount":1}`)
 	})
 }
 

@@ -49,26 +49,26 @@ func TestTheHookJudgesRequestsAndResults(t *testing.T) {
 		c := w.ada()
 		w.denied(c.Tool("pay__drop", ""), "denied_by_rule", "never")
 		const args = `{"n": 9007199254740993}`
-		equal(t, "an allowed call", c.Tool("pay__balance", args).Text(), args)
+		rig.Equal(t, "an allowed call", c.Tool("pay__balance", args).Text(), args)
 		asked := g.asked.All()
 		if len(asked) != 2 {
 			t.Fatalf("the hook was asked %s", asked)
 		}
 		for i, phase := range []string{"request", "result"} {
 			q := asked[i]
-			equal(t, "the question", fmt.Sprint([]string{q.Text("phase"), q.Text("principal", "sub"), q.Text("upstream"), q.Text("name")}), "["+phase+" ada pay balance]")
-			equal(t, "its arguments", q.Get("params", "arguments"), args)
-			equal(t, "it has the token", strings.Contains(string(q), c.Token), false)
+			rig.Equal(t, "the question", fmt.Sprint([]string{q.Text("phase"), q.Text("principal", "sub"), q.Text("upstream"), q.Text("name")}), "["+phase+" ada pay balance]")
+			rig.Equal(t, "its arguments", q.Get("params", "arguments"), args)
+			rig.Equal(t, "it has the token", strings.Contains(string(q), c.Token), false)
 		}
-		equal(t, "its result", asked[1].Text("result", "content", "0", "text"), args)
-		equal(t, "its audit event", w.Event("requestId", asked[0].Text("requestId")).Text("outcome"), "ok")
+		rig.Equal(t, "its result", asked[1].Text("result", "content", "0", "text"), args)
+		rig.Equal(t, "its audit event", w.Event("requestId", asked[0].Text("requestId")).Text("outcome"), "ok")
 
-		equal(t, "the message", w.denied(c.Tool("pay__balance", `{"q":"attack"}`), "hook_denied", ""), "not in this request")
+		rig.Equal(t, "the message", w.denied(c.Tool("pay__balance", `{"q":"attack"}`), "hook_denied", ""), "not in this request")
 		w.denied(w.connect("/find", "ada", authtest.Claims{}).Tool("call_tool", `{"name":"pay__balance","arguments":{"q":"attack"}}`), "hook_denied", "")
 		w.wantCalls(1)
 		withheld := c.Tool("pay__balance", `{"q":"secret"}`)
-		equal(t, "the message", w.denied(withheld, "hook_denied", ""), "not in this result")
-		equal(t, "the result got through", strings.Contains(fmt.Sprint(withheld.Messages), "secret"), false)
+		rig.Equal(t, "the message", w.denied(withheld, "hook_denied", ""), "not in this result")
+		rig.Equal(t, "the result got through", strings.Contains(fmt.Sprint(withheld.Messages), "secret"), false)
 		w.wantCalls(2)
 	})
 }
@@ -105,7 +105,7 @@ func TestAFailingHookDeniesUnlessToldOtherwise(t *testing.T) {
 		w.denied(c.Tool("pay__balance", `{"q":"hang"}`), "hook_unavailable", "")
 		g.Kill()
 		message := w.denied(c.Tool("pay__balance", "{}"), "hook_unavailable", "")
-		equal(t, "the message has an address", strings.Contains(message, "127.0.0.1"), false)
+		rig.Equal(t, "the message has an address", strings.Contains(message, "127.0.0.1"), false)
 		w.wantCalls(1)
 
 		w.reload(g.section(`"onError":"allow"`))
@@ -113,7 +113,7 @@ func TestAFailingHookDeniesUnlessToldOtherwise(t *testing.T) {
 		w.denied(c.Tool("pay__drop", ""), "denied_by_rule", "never")
 		w.reload(guarded)
 		c.Tool("pay__balance", `{"q":"attack"}`).Result()
-		equal(t, "the log has the URL's secret", strings.Contains(w.Log(), "hunter2"), false)
+		rig.Equal(t, "the log has the URL's secret", strings.Contains(w.Log(), "hunter2"), false)
 	})
 }
 
@@ -124,9 +124,9 @@ func TestATasksResultIsNotPushedPastTheHook(t *testing.T) {
 	w.start(g.section(`"timeoutMs":10000`))
 	c := w.ada()
 	task := w.taskOf(c.Call("tools/call", rig.JSON(`{"name":"pay__balance"}`).With(ask))).Get("taskId")
-	equal(t, "tasks followed while only requests are judged", len(acknowledged(c, `{"taskIds":[`+task+`]}`).Get("taskIds").Items()), 1)
+	rig.Equal(t, "tasks followed while only requests are judged", len(acknowledged(c, `{"taskIds":[`+task+`]}`).Get("taskIds").Items()), 1)
 	w.reload(g.section(bothPhases))
-	equal(t, "tasks followed while results are judged", len(acknowledged(c, `{"taskIds":[`+task+`]}`).Get("taskIds").Items()), 0)
+	rig.Equal(t, "tasks followed while results are judged", len(acknowledged(c, `{"taskIds":[`+task+`]}`).Get("taskIds").Items()), 0)
 }
 
 func TestTheHookJudgesEachResourceOfAListen(t *testing.T) {
@@ -134,8 +134,8 @@ func TestTheHookJudgesEachResourceOfAListen(t *testing.T) {
 	w, g := newWorld(t, rig.Stateless, rig.Stateless), newGuardrail(t)
 	w.start(fmt.Sprintf(`"hook":{"url":%q,"timeoutMs":10000}`, g.Base))
 	granted := acknowledged(w.ada(), `{"resourceSubscriptions":["fold://pay/doc://attack","fold://pay/doc://a"]}`)
-	equal(t, "the resources followed", granted.Get("resourceSubscriptions"), `["fold://pay/doc://a"]`)
-	equal(t, "the method asked about", g.asked.All()[0].Text("method"), "resources/subscribe")
+	rig.Equal(t, "the resources followed", granted.Get("resourceSubscriptions"), `["fold://pay/doc://a"]`)
+	rig.Equal(t, "the method asked about", g.asked.All()[0].Text("method"), "resources/subscribe")
 }
 
 func acknowledged(c *rig.Client, notifications rig.JSON) rig.JSON {

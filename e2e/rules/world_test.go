@@ -84,7 +84,7 @@ func (w *world) denied(r *rig.Reply, reason, rule string) string {
 
 func (w *world) wantCalls(n int) {
 	w.t.Helper()
-	equal(w.t, "the calls that reached the upstream", len(w.pay.Received("tools/call")), n)
+	rig.Equal(w.t, "the calls that reached the upstream", len(w.pay.Received("tools/call")), n)
 }
 
 func wantTools(t *testing.T, c *rig.Client, want ...string) {
@@ -104,11 +104,4 @@ func replies(r *rig.Reply) (all []rig.JSON) {
 		}
 	}
 	return all
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }

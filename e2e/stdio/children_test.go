@@ -27,7 +27,7 @@ func first(t *testing.T, url string, era rig.Revision) *rig.Reply {
 func TestNoiseOnStdoutIsLoggedAndALargeReplyIsRelayed(t *testing.T) {
 	t.Parallel()
 	s := start(t, "", "-noisy")
-	want(t, "the reply's length", len(rig.Connect(t, s.URL, rig.Session).Tool("big", "").Text()), 5<<20)
+	rig.Equal(t, "the reply's length", len(rig.Connect(t, s.URL, rig.Session).Tool("big", "").Text()), 5<<20)
 	s.Stderr.Await(t, `WARN.*Server v1 ready`)
 	s.Stderr.Await(t, `WARN.*a JSON log line`)
 }
@@ -36,7 +36,7 @@ func TestANotificationBeforeAnyStreamHoldsNothingUp(t *testing.T) {
 	eachMode(t, func(t *testing.T, flags string) {
 		c := rig.Connect(t, start(t, flags, "-eager").URL, rig.Session)
 		for range 20 {
-			want(t, "the result", c.Tool("work", argument("x")).Text(), "x")
+			rig.Equal(t, "the result", c.Tool("work", argument("x")).Text(), "x")
 		}
 	})
 }
@@ -52,8 +52,8 @@ func TestASlowChildIsNotReadyUntilItAnswers(t *testing.T) {
 		s.open(t, "start")
 		s.open(t, "release")
 		s.Ready(t)
-		want(t, "the early call's result", early.Wait().Text(), "early")
-		want(t, "the child that served it", s.noted(t, "ran early"), pid)
+		rig.Equal(t, "the early call's result", early.Wait().Text(), "early")
+		rig.Equal(t, "the child that served it", s.noted(t, "ran early"), pid)
 	})
 }
 
@@ -64,9 +64,9 @@ func TestAChildBecomesReadyWhateverItMakesOfAnEarlyPing(t *testing.T) {
 				t.Parallel()
 				s := start(t, flags+" --startup-timeout 6s", "-ping "+manner)
 				// This client comes before the shim has found out, and is served all the same.
-				want(t, "the result", rig.Connect(t, s.URL, rig.Session).Tool("work", argument("x")).Text(), "x")
+				rig.Equal(t, "the result", rig.Connect(t, s.URL, rig.Session).Tool("work", argument("x")).Text(), "x")
 				s.Ready(t)
-				want(t, "the next result", rig.Connect(t, s.URL, rig.Stateless).Tool("work", argument("y")).Text(), "y")
+				rig.Equal(t, "the next result", rig.Connect(t, s.URL, rig.Stateless).Tool("work", argument("y")).Text(), "y")
 				s.shows(t, "/metrics", http.StatusOK, "fold_stdio_start_failures_total 0\n")
 			})
 		}
@@ -77,9 +77,9 @@ func TestAChildThatNeverAnswersIsGivenUpAndTriedAgain(t *testing.T) {
 	eachMode(t, func(t *testing.T, flags string) {
 		s := start(t, flags+" --startup-timeout 1s", "-slow")
 		pid := s.noted(t, "started")
-		wantIn(t, first(t, s.URL, rig.Session).WantError(-32041).Text("message"), "--startup-timeout")
+		rig.Contains(t, first(t, s.URL, rig.Session).WantError(-32041).Text("message"), "--startup-timeout")
 		s.shows(t, "/readyz", http.StatusServiceUnavailable, "--startup-timeout")
-		want(t, "whether it lives", alive(pid), false)
+		rig.Equal(t, "whether it lives", alive(pid), false)
 		s.open(t, "start")
 		s.Ready(t)
 	})
@@ -90,7 +90,7 @@ func TestAMissingScriptIsReportedWithItsExitCode(t *testing.T) {
 		command := []string{"--", "sh", "-c", "echo cannot find server.js >&2; exit 3"}
 		s := served{Process: proc.Stdio(t, append(strings.Fields(flags), command...)...)}
 		for _, era := range rig.Eras {
-			wantIn(t, first(t, s.URL, era).WantError(unavailable(era)).Text("message"), "code 3")
+			rig.Contains(t, first(t, s.URL, era).WantError(unavailable(era)).Text("message"), "code 3")
 		}
 		s.shows(t, "/readyz", http.StatusServiceUnavailable, "code 3")
 		s.Stderr.Await(t, `WARN.*code 3.*cannot find server.js`)
@@ -110,7 +110,7 @@ func TestFailedHandshakesUseUpNoSessions(t *testing.T) {
 	t.Parallel()
 	s := proc.Stdio(t, "--max-sessions", "1", "--", "sh", "-c", "exit 3")
 	for range 3 {
-		wantIn(t, first(t, s.URL, rig.Session).WantError(-32041).Text("message"), "code 3")
+		rig.Contains(t, first(t, s.URL, rig.Session).WantError(-32041).Text("message"), "code 3")
 	}
 }
 
@@ -121,7 +121,7 @@ func TestASpareThatDiesIsReplaced(t *testing.T) {
 		kill(t, s.noted(t, "started"))
 		rig.Eventually(t, "another starts", func() bool { return len(s.journal()["started"]) > 1 })
 		s.Ready(t)
-		want(t, "the child that serves", pidOf(t, rig.Connect(t, s.URL, rig.Session)), s.journal()["started"][1])
+		rig.Equal(t, "the child that serves", pidOf(t, rig.Connect(t, s.URL, rig.Session)), s.journal()["started"][1])
 	})
 }
 
@@ -131,7 +131,7 @@ func TestASessionEndsWithItsChild(t *testing.T) {
 	c, other := rig.Connect(t, s.URL, rig.Session), rig.Connect(t, s.URL, rig.Session)
 	call := hold(c, "doomed")
 	kill(t, s.noted(t, "ran doomed"))
-	wantIn(t, call.Wait().WantError(-32041).Text("message"), "killed")
+	rig.Contains(t, call.Wait().WantError(-32041).Text("message"), "killed")
 	c.Tool("pid", "").WantStatus(http.StatusNotFound)
 
 	pid := pidOf(t, other)
@@ -150,9 +150,9 @@ func TestASharedChildIsReplacedByExactlyOne(t *testing.T) {
 		kill(t, s.noted(t, "ran "+id))
 		call.Wait().WantError(-32041)
 		c.Tool("touch", argument("child://a")).Result()
-		want(t, "the updated resource", stream.Until("notifications/resources/updated").Text("params", "uri"), "child://a")
+		rig.Equal(t, "the updated resource", stream.Until("notifications/resources/updated").Text("params", "uri"), "child://a")
 	}
-	want(t, "the number of children in all", len(s.journal()["started"]), 3)
+	rig.Equal(t, "the number of children in all", len(s.journal()["started"]), 3)
 }
 
 func TestAServerBehindAShellIsAskedThenToldThenKilled(t *testing.T) {
@@ -162,6 +162,6 @@ func TestAServerBehindAShellIsAskedThenToldThenKilled(t *testing.T) {
 	client := rig.Connect(t, s.URL, rig.Session)
 	pid := pidOf(t, client)
 	client.Delete()
-	want(t, "who saw stdin close, and then SIGTERM", c.noted(t, "term"), pid)
+	rig.Equal(t, "who saw stdin close, and then SIGTERM", c.noted(t, "term"), pid)
 	rig.Eventually(t, "it is gone", func() bool { return !alive(pid) })
 }

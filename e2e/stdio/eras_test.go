@@ -34,9 +34,9 @@ func TestEitherEraOfClientUsesEitherEraOfChild(t *testing.T) {
 
 func input(t *testing.T, s served, era rig.Revision) {
 	c := rig.ConnectSDK(t, s.URL, era)
-	want(t, "the instructions", c.InitializeResult().Instructions, "Be kind.")
-	want(t, "the sample", c.Tool("sample", nil), "wrote a poem")
-	want(t, "the form", c.Tool("elicit", nil), "accept name?")
+	rig.Equal(t, "the instructions", c.InitializeResult().Instructions, "Be kind.")
+	rig.Equal(t, "the sample", c.Tool("sample", nil), "wrote a poem")
+	rig.Equal(t, "the form", c.Tool("elicit", nil), "accept name?")
 }
 
 func progressAndLogs(t *testing.T, s served, era rig.Revision) {
@@ -46,12 +46,12 @@ func progressAndLogs(t *testing.T, s served, era rig.Revision) {
 	}
 	level := rig.Pick[rig.JSON](era, "", `,"`+rig.MetaPrefix+`logLevel":"info"`)
 	reply := c.Call("tools/call", `{"name":"report","arguments":{},"_meta":{"progressToken":"mine"`+level+"}}")
-	want(t, "the result", reply.Text(), "reported")
+	rig.Equal(t, "the result", reply.Text(), "reported")
 	var heard []string
 	for _, m := range reply.Messages[:len(reply.Messages)-1] {
 		heard = append(heard, m.Text("params", "level")+m.Text("params", "progressToken")+string(m.Get("params", "progress")))
 	}
-	want(t, "what came before it", strings.Join(heard, " "), "mine1 mine2 error")
+	rig.Equal(t, "what came before it", strings.Join(heard, " "), "mine1 mine2 error")
 }
 
 func subscriptions(t *testing.T, s served, era rig.Revision) {
@@ -61,7 +61,7 @@ func subscriptions(t *testing.T, s served, era rig.Revision) {
 		c.Call("resources/subscribe", `{"uri":"child://a"}`).Result()
 	}
 	c.Tool("touch", argument("child://a")).Result()
-	want(t, "the updated resource", stream.Until("notifications/resources/updated").Text("params", "uri"), "child://a")
+	rig.Equal(t, "the updated resource", stream.Until("notifications/resources/updated").Text("params", "uri"), "child://a")
 	c.Tool("grow", "").Result()
 	stream.Until("notifications/tools/list_changed")
 	if tools := c.Call("tools/list", "").Result().Get("tools").Each("name"); !slices.Contains(tools, "new") {
@@ -80,7 +80,7 @@ func cancellation(t *testing.T, s served, era rig.Revision) {
 		call.Close()
 	}
 	s.noted(t, "cancelled it")
-	want(t, "the child that serves on", pidOf(t, c), pid)
+	rig.Equal(t, "the child that serves on", pidOf(t, c), pid)
 }
 
 func TestClientsThatSendTheSameIDGetTheirOwnReplies(t *testing.T) {
@@ -96,8 +96,8 @@ func TestClientsThatSendTheSameIDGetTheirOwnReplies(t *testing.T) {
 		s.open(t, "release")
 		for i, call := range calls {
 			reply := call.Wait()
-			want(t, "the id", reply.Body.Get("id"), "1")
-			want(t, "the result", reply.Text(), fmt.Sprint(i))
+			rig.Equal(t, "the id", reply.Body.Get("id"), "1")
+			rig.Equal(t, "the result", reply.Text(), fmt.Sprint(i))
 		}
 	})
 }
@@ -112,8 +112,8 @@ func TestASharedChildKeepsItsClientsApart(t *testing.T) {
 	heardByA, heardByB := a.Listen(""), b.Listen("")
 	b.Tool("touch", argument("child://a")).Result()
 	b.Tool("grow", "").Result()
-	want(t, "the subscriber's news", heardByA.Next().Text("method"), "notifications/resources/updated")
-	want(t, "the other's news", heardByB.Next().Text("method"), "notifications/tools/list_changed")
+	rig.Equal(t, "the subscriber's news", heardByA.Next().Text("method"), "notifications/resources/updated")
+	rig.Equal(t, "the other's news", heardByB.Next().Text("method"), "notifications/tools/list_changed")
 
 	// With two calls in flight, nothing says whose question it is.
 	held := hold(a, "a")
@@ -123,9 +123,9 @@ func TestASharedChildKeepsItsClientsApart(t *testing.T) {
 	}
 	b.Delete()
 	s.open(t, "release")
-	want(t, "the number of messages for the bystander", len(held.Wait().Messages), 1)
-	want(t, "its result", held.Wait().Text(), "a")
-	want(t, "the number of children", len(s.journal()["started"]), 1)
+	rig.Equal(t, "the number of messages for the bystander", len(held.Wait().Messages), 1)
+	rig.Equal(t, "its result", held.Wait().Text(), "a")
+	rig.Equal(t, "the number of children", len(s.journal()["started"]), 1)
 }
 
 func TestTheGatewayGivesEachOfItsClientsAChild(t *testing.T) {
@@ -151,7 +151,7 @@ func TestABatchIsServedToTheRevisionThatHasThem(t *testing.T) {
 			}
 		}
 	}
-	want(t, "the results", strings.Join(results, " "), "a b")
+	rig.Equal(t, "the results", strings.Join(results, " "), "a b")
 }
 
 func TestOnePrincipalCannotHoldAllOfAShimsSessions(t *testing.T) {
@@ -168,13 +168,13 @@ func TestOnePrincipalCannotHoldAllOfAShimsSessions(t *testing.T) {
 		pids = append(pids, pidOf(t, greedy[len(greedy)-1]))
 	}
 	refusal := as("greedy").Tool("pid", "").WantError(-32041)
-	want(t, "the reason", refusal.Text("data", "reason"), "upstream_full")
-	wantIn(t, refusal.Text("message"), "--max-sessions")
+	rig.Equal(t, "the reason", refusal.Text("data", "reason"), "upstream_full")
+	rig.Contains(t, refusal.Text("message"), "--max-sessions")
 
 	pidOf(t, greedy[0])
 	pidOf(t, as("ann"))
 	for _, i := range []int{0, 2, 3} {
-		want(t, "the child of a session that was used since", pidOf(t, greedy[i]), pids[i])
+		rig.Equal(t, "the child of a session that was used since", pidOf(t, greedy[i]), pids[i])
 	}
 	greedy[1].Tool("pid", "").WantError(-32041)
 	pidOf(t, as("ann"))

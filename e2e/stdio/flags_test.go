@@ -21,9 +21,9 @@ func TestTheChildGetsOnlyTheEnvironmentThatItNeedsOrIsGiven(t *testing.T) {
 	s := start(t, "--env PASSED --env SET=a=b,c --bearer-env TOKEN --dir "+dir, "", "PASSED=yes", "SECRET=no", "TOKEN=t0ken", "LANG=C.UTF-8")
 	c := rig.ClientOptions{Token: "t0ken"}.Connect(t, s.URL, rig.Session)
 	for name, value := range map[string]string{"PASSED": "yes", "SET": "a=b,c", "LANG": "C.UTF-8", "SECRET": "", "TOKEN": ""} {
-		want(t, name, c.Tool("env", argument(name)).Text(), value)
+		rig.Equal(t, name, c.Tool("env", argument(name)).Text(), value)
 	}
-	want(t, "the directory", c.Tool("dir", "").Text(), dir)
+	rig.Equal(t, "the directory", c.Tool("dir", "").Text(), dir)
 }
 
 func TestABearerTokenGuardsEveryRequestButTheProbes(t *testing.T) {
@@ -32,11 +32,11 @@ func TestABearerTokenGuardsEveryRequestButTheProbes(t *testing.T) {
 	s.Ready(t)
 	for _, token := range []string{"", "t0ke", "t0ken2"} {
 		reply := rig.ClientOptions{Token: token}.New(t, s.URL, rig.Session).Initialize().WantStatus(http.StatusUnauthorized)
-		want(t, "the challenge", reply.Header.Get("WWW-Authenticate"), "Bearer")
+		rig.Equal(t, "the challenge", reply.Header.Get("WWW-Authenticate"), "Bearer")
 	}
 	s.shows(t, "/metrics", http.StatusOK, "fold_stdio_sessions 0\n")
 	c := rig.ClientOptions{Token: "t0ken"}.Connect(t, s.URL, rig.Session)
-	want(t, "the status under a Service's name", statusAs(c, "search.prod.svc"), http.StatusOK)
+	rig.Equal(t, "the status under a Service's name", statusAs(c, "search.prod.svc"), http.StatusOK)
 	c.Token = ""
 	c.Delete().WantStatus(http.StatusUnauthorized)
 }
@@ -52,10 +52,10 @@ func TestOnlyAllowedHostsAreServed(t *testing.T) {
 	t.Parallel()
 	for flags, status := range map[string]int{"": http.StatusForbidden, "--allowed-hosts 127.0.0.1,*.prod.svc": http.StatusOK} {
 		c := rig.Connect(t, start(t, flags, "").URL, rig.Session)
-		want(t, "the status under a Service's name", statusAs(c, "search.prod.svc:8091"), status)
-		want(t, "the status under another", statusAs(c, "other.example"), http.StatusForbidden)
+		rig.Equal(t, "the status under a Service's name", statusAs(c, "search.prod.svc:8091"), status)
+		rig.Equal(t, "the status under another", statusAs(c, "other.example"), http.StatusForbidden)
 		c.Header = http.Header{"Origin": {"https://other.example"}}
-		wantIn(t, c.Call("ping", "").WantStatus(http.StatusForbidden).Body.Text("error", "message"), "--allowed-hosts")
+		rig.Contains(t, c.Call("ping", "").WantStatus(http.StatusForbidden).Body.Text("error", "message"), "--allowed-hosts")
 	}
 }
 
@@ -64,10 +64,10 @@ func TestLimitsNameTheirFlags(t *testing.T) {
 	s := start(t, "--max-sessions 1 --max-body-bytes 1000", "")
 	c := rig.Connect(t, s.URL+"/", rig.Session)
 	for _, era := range rig.Eras {
-		wantIn(t, first(t, s.URL, era).WantError(unavailable(era)).Text("message"), "--max-sessions")
+		rig.Contains(t, first(t, s.URL, era).WantError(unavailable(era)).Text("message"), "--max-sessions")
 	}
 	refusal := c.Tool("work", argument(strings.Repeat("x", 1000))).WantStatus(http.StatusRequestEntityTooLarge)
-	wantIn(t, refusal.Body.Text("error", "message"), "--max-body-bytes")
+	rig.Contains(t, refusal.Body.Text("error", "message"), "--max-body-bytes")
 	c.Delete()
 	first(t, s.URL, rig.Session).Result()
 }
@@ -82,7 +82,7 @@ func TestAnIdleSessionLosesItsChild(t *testing.T) {
 	rig.Eventually(t, "the idle children are gone", func() bool { return !alive(pid) && !alive(statelessPID) })
 	idle.Tool("pid", "").WantStatus(http.StatusNotFound)
 	s.open(t, "release")
-	want(t, "the result of the call that began first", busy.Wait().Text(), "busy")
+	rig.Equal(t, "the result of the call that began first", busy.Wait().Text(), "busy")
 }
 
 func TestLogsAndMetricsTellOfTheChildren(t *testing.T) {
@@ -97,7 +97,7 @@ func TestLogsAndMetricsTellOfTheChildren(t *testing.T) {
 	s.shows(t, "/metrics", http.StatusOK, "\nfold_stdio_children 1\n")
 	s.Stderr.Await(t, `"msg":"child stderr","pid":\d+,"line":"warming up"`)
 	s.Stderr.Await(t, `"level":"DEBUG","msg":"child stopped"`)
-	want(t, "stdout", s.Stdout.String(), "")
+	rig.Equal(t, "stdout", s.Stdout.String(), "")
 }
 
 func TestShutdownLetsCallsFinishAndClosesIdleStreams(t *testing.T) {
@@ -106,12 +106,12 @@ func TestShutdownLetsCallsFinishAndClosesIdleStreams(t *testing.T) {
 		c := rig.Connect(t, s.URL, rig.Session)
 		stream, call := c.Listen(""), hold(c, "last")
 		s.noted(t, "ran last")
-		want(t, "the signal's error", s.Signal(syscall.SIGTERM), nil)
+		rig.Equal(t, "the signal's error", s.Signal(syscall.SIGTERM), nil)
 		s.shows(t, "/readyz", http.StatusServiceUnavailable, "shutting down")
 		stream.Wait()
 		s.open(t, "release")
-		want(t, "the result", call.Wait().Text(), "last")
-		want(t, "how the shim ended", s.Wait(), nil)
+		rig.Equal(t, "the result", call.Wait().Text(), "last")
+		rig.Equal(t, "how the shim ended", s.Wait(), nil)
 	})
 }
 
@@ -120,7 +120,7 @@ func TestACallThatOutlastsTheDrainGetsAnError(t *testing.T) {
 		s := start(t, flags+" --drain-timeout 100ms", "")
 		call := hold(rig.Connect(t, s.URL, rig.Session), "endless")
 		s.noted(t, "ran endless")
-		want(t, "how the shim ended", s.Stop(), nil)
+		rig.Equal(t, "how the shim ended", s.Stop(), nil)
 		call.Wait().WantError(-32041)
 	})
 }

@@ -47,5 +47,5 @@ func TestAsPID1TheShimLeavesNoOrphanOrZombie(t *testing.T) {
 		}
 		return nil
 	})
-	want(t, "how the shim ended", s.Stop(), nil)
+	rig.Equal(t, "how the shim ended", s.Stop(), nil)
 }

@@ -45,7 +45,7 @@ func killUnderLoad(t *testing.T, c child, url string, shared bool) {
 		pids[i] = pidOf(t, all[i])
 	}
 	victims := slices.Compact([]int{pids[0], pids[1]}) // a child of each era of client
-	want(t, "whether there is one victim", len(victims) == 1, shared)
+	rig.Equal(t, "whether there is one victim", len(victims) == 1, shared)
 	held := []*rig.Stream{hold(all[0], "held 0"), hold(all[1], "held 1")}
 	c.noted(t, "ran held 0")
 	c.noted(t, "ran held 1")
@@ -88,7 +88,7 @@ func killUnderLoad(t *testing.T, c child, url string, shared bool) {
 
 	journal := c.journal()
 	for _, id := range succeeded.All() {
-		want(t, "whether call "+id+" ran", journal["ran "+id] != nil, true)
+		rig.Equal(t, "whether call "+id+" ran", journal["ran "+id] != nil, true)
 	}
 	for event, by := range journal {
 		if event != "started" && event != "eof" && len(by) > 1 {

@@ -119,20 +119,6 @@ func kill(t *testing.T, pid int) {
 	}
 }
 
-func want[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %.300v, want %.300v", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func wantIn(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("no %q in %.1000q", part, text)
-	}
-}
-
 // eachMode runs a test with a child for each session, and with one for all.
 func eachMode(t *testing.T, test func(t *testing.T, flags string)) {
 	t.Parallel()

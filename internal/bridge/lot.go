@@ -34,7 +34,7 @@ type Lot struct {
 	places, memory *fair.Pool
 
 	fleet    *fleet.Fleet
-	visitors sync.Map // the channels of retries that another gateway is serving, by requestState
+	visitors sync.Map // the retries that another gateway is serving, by requestState
 
 	mu     sync.Mutex
 	spaces map[string]*space // by requestState

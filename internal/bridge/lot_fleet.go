@@ -2,14 +2,12 @@ package bridge
 
 import (
 	"context"
-	"fmt"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/foldmcp/fold/internal/bus"
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/fleet"
-	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
 )
 
@@ -19,13 +17,21 @@ type retry struct {
 	Message         []byte
 }
 
-// An aside is a notification of such a retry, on its way back.
+// An aside is a notification of such a retry, or a piece of its reply, on its way back.
 type aside struct {
 	State   string
 	Message []byte
 }
 
-// A remoteOutcome has a reply, or else the public parts of a failure.
+// A visitor is such a retry, at the gateway where it landed.
+type visitor struct {
+	asides chan []byte
+
+	mu    sync.Mutex
+	reply []byte // the pieces so far
+}
+
+// A remoteOutcome has a reply's last piece, or else the public parts of a failure.
 type remoteOutcome struct {
 	Reply           []byte
 	Code            int
@@ -36,8 +42,9 @@ type remoteOutcome struct {
 const (
 	retries fleet.Kind[retry] = "parked.retry"
 	asides  fleet.Kind[aside] = "parked.aside"
-	// maxRemoteReply leaves room for base64 in a message between gateways.
-	maxRemoteReply = bus.MaxPayload * 2 / 3
+	pieces  fleet.Kind[aside] = "parked.piece"
+	// maxPiece is soon through Redis, which has all the fleet's other traffic to carry.
+	maxPiece = 512 << 10
 )
 
 // Join lets other gateways resume the lot's calls. It comes before any other use.
@@ -52,14 +59,33 @@ func (lot *Lot) Join(f *fleet.Fleet) {
 		return fleet.Encode(remoteOutcome{Reply: reply})
 	})
 	asides.Handle(f, func(_ context.Context, _ string, a aside) []byte {
-		if waiting, ok := lot.visitors.Load(a.State); ok {
+		if v, ok := lot.visitors.Load(a.State); ok {
 			select {
-			case waiting.(chan []byte) <- a.Message:
+			case v.(*visitor).asides <- a.Message:
 			default: // progress and logs for a client that is not reading
 			}
 		}
 		return nil
 	})
+	pieces.Handle(f, func(_ context.Context, _ string, piece aside) []byte {
+		v, ok := lot.visitors.Load(piece.State)
+		if !ok {
+			return nil
+		}
+		v.(*visitor).add(piece.Message)
+		return yes
+	})
+}
+
+func (v *visitor) add(piece []byte) []byte {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.reply = append(v.reply, piece...)
+	return v.reply
+}
+
+func holderUnreachable(cause error) error {
+	return wire.Unavailable("fleet_unreachable", "the gateway that holds the call cannot be reached", cause)
 }
 
 func (lot *Lot) serveRetry(ctx context.Context, from string, r retry) ([]byte, error) {
@@ -79,10 +105,13 @@ func (lot *Lot) serveRetry(ctx context.Context, from string, r retry) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	if text := reply.Bytes(); len(text) <= maxRemoteReply {
-		return text, nil
+	text := reply.Bytes()
+	for ; len(text) > maxPiece; text = text[maxPiece:] {
+		if ack, err := pieces.Request(ctx, lot.fleet, from, aside{state, text[:maxPiece]}); len(ack) == 0 {
+			return nil, holderUnreachable(err)
+		}
 	}
-	return nil, wire.Unavailable(upstream.ReasonTooLarge, fmt.Sprintf("the result is over the %d bytes that can pass between gateways", maxRemoteReply), nil)
+	return text, nil
 }
 
 // holder returns the other gateway that has a retry's call parked, or "".
@@ -95,8 +124,8 @@ func (lot *Lot) holder(retry *wire.Message) string {
 }
 
 func (lot *Lot) resumeAt(holder string, x *endpoint.Exchange, upstreamID string) (*wire.Message, error) {
-	state, waiting := x.Message.Params().Text("requestState"), make(chan []byte, 1024)
-	if _, taken := lot.visitors.LoadOrStore(state, waiting); taken {
+	state, v := x.Message.Params().Text("requestState"), &visitor{asides: make(chan []byte, 1024)}
+	if _, taken := lot.visitors.LoadOrStore(state, v); taken {
 		return nil, errUnknownState
 	}
 	defer lot.visitors.Delete(state)
@@ -107,11 +136,11 @@ func (lot *Lot) resumeAt(holder string, x *endpoint.Exchange, upstreamID string)
 		defer close(done)
 		text, err = retries.Request(x.Context(), lot.fleet, holder, request)
 	}()
-	for finished := false; !finished || len(waiting) > 0; {
+	for finished := false; !finished || len(v.asides) > 0; {
 		select {
 		case <-done:
 			finished = true
-		case text := <-waiting:
+		case text := <-v.asides:
 			if m, err := wire.Parse(text); err == nil {
 				x.Send(m)
 			}
@@ -122,9 +151,9 @@ func (lot *Lot) resumeAt(holder string, x *endpoint.Exchange, upstreamID string)
 	case x.Context().Err() != nil:
 		return nil, context.Cause(x.Context())
 	case !ok:
-		return nil, wire.Unavailable("fleet_unreachable", "the gateway that holds the call cannot be reached", err)
+		return nil, holderUnreachable(err)
 	case len(outcome.Reply) == 0:
 		return nil, &wire.Error{Code: outcome.Code, Reason: outcome.Reason, Message: outcome.Message, Data: outcome.Data}
 	}
-	return wire.Parse(outcome.Reply)
+	return wire.Parse(v.add(outcome.Reply))
 }

@@ -17,14 +17,15 @@ const maxPages, maxItems = 10_000, 100_000
 // one. The entries as they came go to originals, unless that is nil.
 func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, originals *[][]byte) (*List, error) {
 	k, list := kinds[kind], newList(kind)
-	seen, size := map[string]bool{}, 0
-	for params := []byte(nil); ; {
-		reply, err := s.link.Ask(ctx, k.capability, k.method, params, f.caller, how == retried)
+	size := 0
+	for pager := new(wire.Pager); ; size += len(pager.Params) {
+		first := pager.Turns() == 0
+		reply, err := s.link.Ask(ctx, k.capability, k.method, pager.Params, f.caller, how == retried)
 		if err != nil {
 			return nil, err
 		}
 		list.unsupported = reply == nil
-		if reply == nil || params == nil && reply.Code() == wire.CodeMethodNotFound {
+		if reply == nil || first && reply.Code() == wire.CodeMethodNotFound || pager.Doubtful() && reply.Result() == nil {
 			return list, nil
 		}
 		result := reply.Result()
@@ -42,23 +43,21 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 			}
 			list.add(entry, s.opts.Namespace, f.shape)
 		}
-		if size > s.opts.MaxBytes || len(list.Items) > maxItems || len(seen) >= maxPages {
+		if size > s.opts.MaxBytes || len(list.Items) > maxItems || pager.Turns() >= maxPages {
 			return nil, s.fail(upstream.ReasonTooLarge, fmt.Sprintf("has more %s than %d items, %d pages or server.maxResultBytes", kind, maxItems, maxPages))
 		}
 		list.Private = list.Private || result.Is("cacheScope", "private")
-		if ms, err := strconv.ParseUint(string(result.Get("ttlMs")), 10, 40); err == nil && params == nil {
+		if ms, err := strconv.ParseUint(string(result.Get("ttlMs")), 10, 40); err == nil && first {
 			list.TTL = time.Duration(ms) * time.Millisecond
 		}
-		cursor := result.Text("nextCursor")
+		more := pager.Turn(result)
 		result.Delete(k.member, "nextCursor", "resultType", "ttlMs", "cacheScope")
-		if params == nil && s.opts.Namespace.Name == "" {
+		if first && s.opts.Namespace.Name == "" {
 			list.extra = result.Bytes()
 		}
-		if cursor == "" || seen[cursor] {
+		if !more {
 			return list, nil
 		}
-		size += len(cursor)
-		seen[cursor], params = true, wire.Object().SetText("cursor", cursor).Bytes()
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/foldmcp/fold/internal/catalog"
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/fair"
-	"github.com/foldmcp/fold/internal/wire"
 )
 
 // A client is the router's state for one session: its links to the upstreams that it has used.
@@ -37,15 +36,6 @@ type link struct {
 	shelf         *catalog.Shelf // for lists that differ from the shared ones
 	own           []string       // the changes that this client's session has announced
 	subscriptions map[subscription]interest
-}
-
-// A subscription is a topic as one holder named it.
-type subscription struct{ holder, public string }
-
-// An interest is a subscription as the upstream names it.
-type interest struct {
-	wire.Topic
-	who *authn.Principal // whose token opened the listen stream; nil is the session's latest
 }
 
 func clientOf(s *endpoint.Session) *client { return s.Attachment.(*client) }
@@ -130,66 +120,5 @@ func (c *client) forget(sources []*source) {
 			l.Close(c.rt.opts.Fleet == nil) // other gateways may still have the upstream
 			delete(c.links, src)
 		}
-	}
-}
-
-// shelf returns where this client's list of a kind comes from.
-func (c *client) shelf(m *member, kind catalog.Kind) *catalog.Shelf {
-	if l := c.linked(m.source); l != nil && l.announced(kind.Change()) {
-		return l.ownShelf()
-	}
-	return c.commonShelf(m)
-}
-
-// commonShelf is shelf for a client whose own session has announced nothing.
-func (c *client) commonShelf(m *member) *catalog.Shelf {
-	if !m.cfg.PerCaller() {
-		if shared := m.library.Shelf(c.session.Can); shared != nil {
-			return shared
-		}
-	}
-	return c.link(m.source).ownShelf()
-}
-
-func (l *link) ownShelf() *catalog.Shelf {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.shelf == nil {
-		opts := l.source.library.Options()
-		opts.Changed = l.client.changed
-		l.shelf = catalog.NewShelf(l.Link, opts)
-	}
-	return l.shelf
-}
-
-func (c *client) changed(change string) { c.session.Notify(wire.NewRequest(nil, change, nil)) }
-
-func (l *link) announced(change string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Contains(l.own, change)
-}
-
-// markAnnounced makes a list the client's own from now on, and reports whether it was not already.
-func (l *link) markAnnounced(change string) bool {
-	l.ownShelf().Invalidate(change)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	first := !slices.Contains(l.own, change)
-	if first {
-		l.own = append(l.own, change)
-	}
-	return first
-}
-
-// renewed goes back to the shared lists, as the new session has nothing of the old one's own.
-func (l *link) renewed() {
-	l.mu.Lock()
-	own := l.own
-	l.own, l.shelf = nil, nil
-	l.mu.Unlock()
-	for _, change := range own {
-		l.note(l.Context(), noteAnnounced+change, nil)
-		l.client.changed(change)
 	}
 }

@@ -92,9 +92,9 @@ func (rt *Router) listTasks(c *call) (*wire.Message, error) {
 
 // readTasks returns the reports of the wanted tasks, by their public ids.
 func (c *call) readTasks(ctx context.Context, home taskHome, wanted map[string]string) (map[string][]byte, error) {
-	reports, seen := map[string][]byte{}, map[string]bool{}
-	for params := []byte(nil); ; {
-		reply, err := c.client.link(home.member.source).AskVia(ctx, home.session, wire.ListTasks, params)
+	reports := map[string][]byte{}
+	for pager := new(wire.Pager); ; {
+		reply, err := c.client.link(home.member.source).AskVia(ctx, home.session, wire.ListTasks, pager.Params)
 		if err != nil {
 			return nil, err
 		}
@@ -103,10 +103,8 @@ func (c *call) readTasks(ctx context.Context, home taskHome, wanted map[string]s
 				reports[public] = report.SetText("taskId", public).Bytes()
 			}
 		}
-		cursor := reply.Result().Text("nextCursor")
-		if cursor == "" || seen[cursor] || len(reports) == len(wanted) {
+		if len(reports) == len(wanted) || !pager.Turn(reply.Result()) {
 			return reports, nil
 		}
-		seen[cursor], params = true, wire.Object().SetText("cursor", cursor).Bytes()
 	}
 }

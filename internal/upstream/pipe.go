@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 
 	"github.com/foldmcp/fold/internal/wire"
@@ -61,9 +62,7 @@ func (p *pipeline) run() {
 			_ = s.lose()
 			return
 		case m.IsResponse():
-			s.mu.Lock()
-			c := s.calls[wire.Key(m.ID())]
-			s.mu.Unlock()
+			c := s.find(m.ID())
 			if c == nil {
 				continue
 			}
@@ -74,10 +73,27 @@ func (p *pipeline) run() {
 				case <-s.ctx.Done():
 				}
 			}
+		case m.Method == wire.Cancelled && s.endListen(m):
 		default:
 			s.receive(m, nil)
 		}
 	}
+}
+
+// endListen takes the cancellation by which a server with no stream to close ends a subscriptions/listen.
+func (s *Session) endListen(notice *wire.Message) bool {
+	c := s.find(notice.Params().Get("requestId"))
+	if c == nil || !c.endless {
+		return false
+	}
+	c.finish(outcome{err: io.EOF})
+	return true
+}
+
+func (s *Session) find(id []byte) *Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.calls[wire.Key(id)]
 }
 
 func (c *Call) finish(o outcome) {

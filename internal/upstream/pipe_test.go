@@ -1,11 +1,14 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/foldmcp/fold/internal/wire"
 	"github.com/foldmcp/fold/pkg/config"
@@ -41,13 +44,7 @@ func TestPipeThatSpeaksAtOnceMeetsAReadySession(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := eagerServer{make(chan *wire.Message, 3), make(chan *wire.Message, 1)}
 		server.out <- wire.NewRequest([]byte("1"), wire.Ping, nil)
-		entry := config.Upstream{ID: "a", URL: "http://127.0.0.1/", Protocol: config.ProtocolSession}
-		u := New(entry.WithDefaults(), Options{
-			Log:  slog.New(slog.DiscardHandler),
-			Pipe: func(context.Context) (Pipe, error) { return server, nil },
-		})
-		defer u.Close(t.Context())
-
+		u := over(t, server, config.ProtocolSession)
 		versions := make(chan string, 1)
 		s, err := u.Open(t.Context(), Hello{Receive: func(s *Session, _ *wire.Message) { versions <- s.Handle().Version }})
 		if err != nil {
@@ -61,4 +58,54 @@ func TestPipeThatSpeaksAtOnceMeetsAReadySession(t *testing.T) {
 			t.Errorf("the log came on a session of revision %q, want %q", got, wire.VersionSSE)
 		}
 	})
+}
+
+// A fickleServer is of the stateless era, and ends each subscription as soon as it has begun.
+type fickleServer struct {
+	eagerServer
+	listens *atomic.Int32
+}
+
+func (f fickleServer) Send(_ context.Context, m *wire.Message) error {
+	id := bytes.Clone(m.ID())
+	switch m.Method {
+	case wire.Discover:
+		f.out <- wire.NewResult(id, []byte(`{"supportedVersions":["2026-07-28"],"capabilities":{}}`))
+	case wire.Listen:
+		f.listens.Add(1)
+		ack := wire.NewRequest(nil, wire.Acknowledged, wire.FilterOf(m).Params())
+		ack.Params().Ensure("_meta").Set(wire.MetaSubscription, id)
+		f.out <- ack
+		f.out <- wire.NewCancellation(id)
+	}
+	return nil
+}
+
+func TestASubscriptionThatAPipeCancelsIsMadeAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := fickleServer{eagerServer{out: make(chan *wire.Message, 2)}, new(atomic.Int32)}
+		u := over(t, server, config.ProtocolAuto)
+		s, err := u.Open(t.Context(), Hello{Receive: func(*Session, *wire.Message) {}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Close()
+		_, stop, err := s.Listen(t.Context(), wire.Filter{Lists: wire.ListChanges[:1]})
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Second)
+		stop()
+		synctest.Wait()
+		if n := server.listens.Load(); n < 2 || n > 10 {
+			t.Errorf("it was asked for %d times in a second", n)
+		}
+	})
+}
+
+func over(t *testing.T, pipe Pipe, protocol config.Protocol) *Upstream {
+	entry := config.Upstream{ID: "a", URL: "http://127.0.0.1/", Protocol: protocol}
+	u := New(entry.WithDefaults(), Options{Log: slog.New(slog.DiscardHandler), Pipe: func(context.Context) (Pipe, error) { return pipe, nil }})
+	t.Cleanup(func() { u.Close(context.Background()) })
+	return u
 }

@@ -116,3 +116,6 @@ func (x *Exchange) end() {
 	defer x.mu.Unlock()
 	x.ended = true
 }
+
+// Hang is a handler that never answers.
+func Hang(x *Exchange) { <-x.Done() }

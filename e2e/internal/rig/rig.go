@@ -96,3 +96,14 @@ func (o *output) lines() (lines []JSON) {
 	}
 	return lines
 }
+
+// EachEra runs a test in parallel, once for each era.
+func EachEra(t *testing.T, run func(t *testing.T, era Revision)) {
+	t.Parallel()
+	for _, era := range Eras {
+		t.Run(era.Era(), func(t *testing.T) {
+			t.Parallel()
+			run(t, era)
+		})
+	}
+}

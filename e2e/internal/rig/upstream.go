@@ -199,3 +199,22 @@ func (u *Upstream) dispatch(x *Exchange) {
 	}
 	x.W.WriteHeader(http.StatusAccepted)
 }
+
+// Sessions returns the distinct sessions in which the upstream got this method.
+func (u *Upstream) Sessions(method string) (sessions []string) {
+	for _, x := range u.Received(method) {
+		sessions = append(sessions, x.Session)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(sessions)))
+}
+
+// Stream waits until a session has one GET stream, which is none of the old ones.
+func (u *Upstream) Stream(session string, old ...*Exchange) *Exchange {
+	u.t.Helper()
+	var open []*Exchange
+	Eventually(u.t, "the upstream session has one stream", func() bool {
+		open = slices.DeleteFunc(u.Streams(), func(x *Exchange) bool { return x.Session != session })
+		return len(open) == 1 && !slices.Contains(old, open[0])
+	})
+	return open[0]
+}
