@@ -103,11 +103,12 @@ func TestUnknownKeysDoNotMultiplyFetches(t *testing.T) {
 		w.start(`"upstreams":[%s]`, w.store("crm"))
 		ann := w.user("ann")
 		ann.Tool("crm__get_a", "").Result()
+		start := time.Now()
 		for i := range 50 {
 			token := w.idp.Sign(claims{"kid": fmt.Sprint(i)}, claims{"iss": w.idp.URL, "sub": "eve", "aud": authtest.Resource, "exp": time.Now().Add(time.Hour).Unix()})
 			greet(w.holder(token)).WantStatus(http.StatusUnauthorized)
 		}
-		if n := w.idp.Requests(authtest.JWKSPath); n > 4 {
+		if n := w.idp.Requests(authtest.JWKSPath); n > 2+int(time.Since(start)/(10*time.Second)) {
 			t.Errorf("50 unknown keys caused %d fetches", n)
 		}
 		w.idp.Handle(authtest.JWKSPath, authtest.Answer(http.StatusBadGateway, ""))
@@ -142,10 +143,21 @@ func TestAStreamEndsWithItsToken(t *testing.T) {
 		w.start(`"upstreams":[%s]`, w.store("crm"))
 		ann := w.user("ann")
 		tools(ann)
-		expiry := time.Now().Add(3 * time.Second).Truncate(time.Second)
-		ann.Token = w.idp.Token("ann", claims{"exp": expiry.Unix()})
-		if end := watch(ann).Wait(); end.Err != nil || time.Now().Before(expiry) {
-			t.Errorf("the stream ended %v before its token, with %v", time.Until(expiry), end.Err)
+		for life := 2 * time.Second; ; life *= 2 {
+			expiry := time.Now().Add(life).Truncate(time.Second)
+			ann.Token = w.idp.Token("ann", claims{"exp": expiry.Unix()})
+			var stream *rig.Stream
+			if w.era == rig.Session {
+				stream = ann.Do(ann.NewRequest(http.MethodGet, ""))
+			} else {
+				stream = ann.Open("subscriptions/listen", `{"notifications":`+everyList+"}")
+			}
+			end := stream.Wait()
+			if end.Err != nil || time.Now().Before(expiry) {
+				t.Fatalf("the stream ended %v before its token, with %v", time.Until(expiry), end.Err)
+			} else if end.Status == http.StatusOK { // or the machine was too slow to open it in time
+				break
+			}
 		}
 		ann.Tool("crm__get_a", "").WantStatus(http.StatusUnauthorized)
 		ann.Token = w.idp.Token("ann", nil)

@@ -16,6 +16,7 @@ import (
 var (
 	// url.Parse takes no list of hosts, so they are cut out first.
 	urlShape    = regexp.MustCompile(`(?s)^([^:/]*)://([^/?#]*@)?([^/?#]*)(.*)$`)
+	hostShape   = regexp.MustCompile(`^[\w.:%-]+$`)
 	prefixShape = regexp.MustCompile(`^[\w.:-]{1,64}$`)
 	schemes     = []string{"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
 
@@ -109,7 +110,7 @@ func addresses(hosts, defaultPort string) (addrs []string, err error) {
 			return nil, errSyntax
 		}
 		port := cmp.Or(u.Port(), defaultPort)
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || u.Hostname() == "" {
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || !hostShape.MatchString(u.Hostname()) {
 			return nil, errors.New("it must have a host, and any port must be from 1 to 65535")
 		}
 		addrs = append(addrs, net.JoinHostPort(u.Hostname(), port))

@@ -6,7 +6,7 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	for _, raw := range []string{"redis://u:p@[::1]:7000/3", "rediss+sentinel://a,b:1/main/4?ca_file=x", "unix:///run/redis.sock?db=2"} {
+	for _, raw := range []string{"redis://u:p@[::1]:7000/3", "rediss+sentinel://a,b:1/main/4?ca_file=x", "unix:///run/redis.sock?db=2", "redis://]"} {
 		f.Add(raw)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
