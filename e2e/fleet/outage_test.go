@@ -135,9 +135,11 @@ func TestLaterCallsDoNotWaitForAHungRedis(t *testing.T) {
 	for _, era := range rig.Eras {
 		rig.Eventually(t, "a client is served sooner than Redis times out", func() bool { return newcomer(t, f.URL, era) < 400*time.Millisecond })
 	}
+	f.redis.Resume()
+	f.Await("fold_redis_up", 1)
 }
 
-// BenchmarkOutage reports the slowest request of clients that keep coming while Redis fails, and of those that come later.
+// BenchmarkOutage reports the slowest request of clients that keep coming: before Redis fails, as it does, later, and as it returns.
 func BenchmarkOutage(b *testing.B) {
 	for _, name := range []string{"stopped", "hung"} {
 		b.Run(name, func(b *testing.B) {
@@ -164,13 +166,17 @@ func BenchmarkOutage(b *testing.B) {
 				clients.Wait()
 				return slices.Max(waits)
 			}
-			var first, later time.Duration
+			var healthy, first, later, recovery time.Duration
+			idle := func() { time.Sleep(500 * time.Millisecond) }
 			for b.Loop() {
+				healthy = max(healthy, slowest(idle))
 				first = max(first, slowest(func() { fail(); f.Await("fold_redis_up", 0) }))
-				later = max(later, slowest(func() { time.Sleep(time.Second) }), slowest(func() { mend(); f.Await("fold_redis_up", 1) }))
+				later = max(later, slowest(idle))
+				recovery = max(recovery, slowest(func() { mend(); f.Await("fold_redis_up", 1); idle() }))
 			}
-			b.ReportMetric(float64(first.Milliseconds()), "first-ms")
-			b.ReportMetric(float64(later.Milliseconds()), "later-ms")
+			for phase, wait := range map[string]time.Duration{"healthy": healthy, "first": first, "later": later, "recovery": recovery} {
+				b.ReportMetric(float64(wait.Milliseconds()), phase+"-ms")
+			}
 		})
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/foldmcp/fold/internal/state"
 )
 
-const maxWait = 500 * time.Millisecond
+// maxWait tells a bounded wait from an endless one, and from one for each of many calls, on a machine however busy.
+const maxWait = 10 * time.Second
 
 func promptly(t *testing.T, what string, f func()) {
 	t.Helper()

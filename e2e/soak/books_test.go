@@ -90,6 +90,17 @@ func (w *world) events() (all []event) {
 	return all
 }
 
+func (w *world) awaitRedis() {
+	for i := range w.gateways {
+		proc.Eventually(w.t, func() error {
+			if metric(w.page(w.gateways[i].Load().metrics+"/metrics"), "fold_redis_up") != 1 {
+				return fmt.Errorf("gateway %d does not return to Redis", i)
+			}
+			return nil
+		})
+	}
+}
+
 // checkAudit waits for the webhook and for Redis to catch up, stops the gateways, and matches events with requests.
 func (w *world) checkAudit() []event {
 	owed := w.events()
@@ -101,15 +112,9 @@ func (w *world) checkAudit() []event {
 		}
 		return nil
 	})
+	w.awaitRedis()
 	for i := range w.gateways {
-		g := w.gateways[i].Load()
-		proc.Eventually(w.t, func() error {
-			if metric(w.page(g.metrics+"/metrics"), "fold_redis_up") != 1 {
-				return fmt.Errorf("gateway %d does not return to Redis", i)
-			}
-			return nil
-		})
-		w.check(g.Stop())
+		w.check(w.gateways[i].Load().Stop())
 	}
 
 	events := w.events()
@@ -173,7 +178,7 @@ func (w *world) checkBudgets(events []event, runs map[string]bool) string {
 		}
 	}
 	for nonce, r := range w.ledger.requests {
-		if r.tenant == roaming && runs[nonce] && (r.gateway == w.gateways[0].Load() || r.gateway == w.gateways[1].Load()) {
+		if r.tenant == roaming && runs[nonce] && !r.gateway.killed {
 			least[roaming]++
 		}
 		if r.events == 0 && r.gateway.killed {

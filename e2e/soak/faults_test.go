@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -39,10 +38,7 @@ func (w *world) faults(random *rand.Rand) []fault {
 			g := w.gateways[mortal].Load()
 			w.check(g.Signal(syscall.SIGTERM))
 			return func() {
-				// One that stops while Redis is down cannot hand in its last charges, and must say so.
-				if err := g.Wait(); !strings.Contains(g.Stderr.String(), "during the outage is lost") {
-					w.check(err)
-				}
+				w.check(g.Wait())
 				w.startGateway(mortal)
 			}
 		}},
@@ -89,9 +85,6 @@ func (w *world) wreak(random *rand.Rand, duration time.Duration) tally {
 			}
 			w.awaitSuccesses(100)
 		}
-	}
-	for _, name := range providers {
-		w.provide(name, false)
 	}
 	return done
 }

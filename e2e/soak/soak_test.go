@@ -38,10 +38,24 @@ func TestMain(m *testing.M) {
 func TestSoak(t *testing.T) {
 	began := time.Now()
 	w := startWorld(t)
-	w.reachEverything()
+	w.underLoad(w.warmUp)
 	before := w.restingLevels()
+	var faults tally
+	w.underLoad(func() { faults = w.wreak(rand.New(rand.NewPCG(*seed, 0)), *duration) })
+	after := w.awaitLevels(before)
+	events := w.checkAudit()
+	runs := w.checkRuns()
+	budgets := "not checked, as a new month began"
+	if began.UTC().Month() == time.Now().UTC().Month() {
+		budgets = w.checkBudgets(events, runs)
+	}
+	t.Logf("seed %d, %v\ncalls:   %v\nfaults:  %v\nruns:    %d, none twice\naudit:   %v\nbudgets: %s\nbefore:  %v\nafter:   %v",
+		*seed, time.Since(began).Round(time.Second), w.ledger.outcomes, faults, len(runs), w.audited, budgets, before, after)
+}
 
-	ctx, stop := context.WithCancel(t.Context())
+// underLoad has clients call for as long as do takes.
+func (w *world) underLoad(do func()) {
+	ctx, stop := context.WithCancel(w.t.Context())
 	var clients []*client
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -52,7 +66,10 @@ func TestSoak(t *testing.T) {
 		clients = append(clients, c)
 		running.Go(func() { c.run(ctx) })
 	}
-	faults := w.wreak(rand.New(rand.NewPCG(*seed, 0)), *duration)
+	do()
+	for _, name := range providers {
+		w.provide(name, false)
+	}
 	stop()
 	running.Wait()
 
@@ -60,15 +77,15 @@ func TestSoak(t *testing.T) {
 	for _, c := range clients {
 		c.finish()
 	}
-	after := w.awaitLevels(before)
-	events := w.checkAudit()
-	runs := w.checkRuns()
-	budgets := "not checked, as a new month began"
-	if began.UTC().Month() == time.Now().UTC().Month() {
-		budgets = w.checkBudgets(events, runs)
+}
+
+// warmUp has every process set up what it keeps for good, before the starting levels are taken.
+func (w *world) warmUp() {
+	w.awaitRedis()
+	for _, name := range providers {
+		w.provide(name, true)
 	}
-	t.Logf("seed %d, %v\ncalls:   %v\nfaults:  %v\nruns:    %d, none twice\naudit:   %v\nbudgets: %s\nbefore:  %v\nafter:   %v",
-		*seed, time.Since(began).Round(time.Second), w.ledger.outcomes, faults, len(runs), w.audited, budgets, before, after)
+	w.awaitSuccesses(300)
 }
 
 // reachEverything waits until each gateway serves each lasting upstream to each era.

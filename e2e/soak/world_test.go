@@ -21,7 +21,7 @@ import (
 	"github.com/foldmcp/fold/internal/authtest"
 )
 
-// A gateway that exits loses what it charged while Redis was away. So the settled tenant keeps
+// A gateway that is killed while Redis is away loses its last half second of charges. So the settled tenant keeps
 // to the gateways that only ever hang, and to upstreams whose circuits stay closed, and its budget is exact.
 const (
 	roaming, settled = "roaming", "settled"
@@ -109,6 +109,10 @@ func startWorld(t *testing.T) *world {
 	base := func(name string) string { return w.services[name].Base }
 	w.config = fmt.Sprintf(configuration, base("session"), base("stateless"), base("stdio"), base("shared"), sturdy,
 		base("discovery"), authtest.Resource, w.issuer.URL, w.webhook.URL, w.redis.URL())
+	// Without Redis each gateway reads each list itself, and so opens the sessions for that which it would in time anyway.
+	w.redis.Kill()
+	defer w.redis.Restart()
+	defer w.reachEverything()
 	for i := range w.gateways {
 		w.stateDirs[i] = t.TempDir()
 		w.startGateway(i)

@@ -68,6 +68,8 @@ func (t *target) client() goredis.UniversalClient {
 	o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout, o.PoolTimeout = true, patience, patience, patience
 	// A dial outlasts the operation that asked for it, so that it can get past a hung sentinel.
 	o.DialTimeout, o.DialerRetries, o.PoolSize = 2*time.Second, 1, 32
+	// The pool never shrinks, and large values go past the buffers anyway.
+	o.ReadBufferSize, o.WriteBufferSize = 4<<10, 4<<10
 	// One retry gets past a connection that was dropped while idle. A cluster client makes up to
 	// three more attempts around that, so every script must be safe to run several times.
 	o.MaxRetries, o.MinRetryBackoff, o.MaxRetryBackoff = 1, -1, -1
