@@ -54,7 +54,7 @@ type Bus struct {
 	log       *slog.Logger
 	handlers  map[string]Handler
 	onLeave   []func(id string)
-	onResume  []func()
+	onResume  []chan struct{} // each wakes one callback
 
 	ctx         context.Context // ends with Close
 	cancel      context.CancelFunc
@@ -84,7 +84,7 @@ type Bus struct {
 	serving    map[servedCall]context.CancelFunc
 }
 
-// New returns a bus with a random instance id. It does nothing until Start.
+// New returns a bus with a random instance id. It is silent until Start.
 func New(t Transport, log *slog.Logger) *Bus {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Bus{
@@ -108,8 +108,21 @@ func (b *Bus) OnLeave(f func(id string)) { b.onLeave = append(b.onLeave, f) }
 
 // OnResume adds, before Start, a callback for the end of an outage, this
 // instance's or a peer's, in which messages may have been missed. It runs on a
-// goroutine of its own, and may run several times for one outage.
-func (b *Bus) OnResume(f func()) { b.onResume = append(b.onResume, f) }
+// goroutine of its own, and may run several times for one outage, but never twice at once.
+func (b *Bus) OnResume(f func()) {
+	due := make(chan struct{}, 1)
+	b.onResume = append(b.onResume, due)
+	b.work.Go(func() {
+		for {
+			select {
+			case <-due:
+				f()
+			case <-b.ctx.Done():
+				return
+			}
+		}
+	})
+}
 
 // Start joins the fleet. When it returns this instance and its peers know each
 // other, unless that takes more than a second.

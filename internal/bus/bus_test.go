@@ -43,8 +43,9 @@ func (w *wire) Publish(ctx context.Context, channel string, payload []byte) (boo
 type member struct {
 	*Bus
 	*wire
-	mu     sync.Mutex
-	events []string
+	mu      sync.Mutex
+	events  []string
+	resumed atomic.Bool
 }
 
 func (m *member) note(event string) {
@@ -84,7 +85,7 @@ func joinBy(t *testing.T, w *wire) *member {
 		return []byte("cut short")
 	})
 	m.OnLeave(func(id string) { m.note("left " + id) })
-	m.OnResume(func() { m.note("resumed") })
+	m.OnResume(func() { m.resumed.Store(true) })
 	m.Start()
 	t.Cleanup(m.Close)
 	return m
@@ -273,14 +274,35 @@ func TestAnOutageMakesNobodyLeave(t *testing.T) {
 			pair(t, func(t *testing.T, a, b *member) {
 				set(a, b, true)
 				time.Sleep(time.Hour)
-				a.want(t)
+				early := a.resumed.Load()
 				set(a, b, false)
 				time.Sleep(time.Minute)
-				a.want(t, "resumed", "resumed")
-				b.want(t, "resumed", "resumed")
+				a.want(t)
+				b.want(t)
+				if early || !a.resumed.Load() || !b.resumed.Load() {
+					t.Errorf("resumed early: %v; in the end: %v and %v", early, a.resumed.Load(), b.resumed.Load())
+				}
 			})
 		})
 	}
+}
+
+func TestResumptionsDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, runs := NewLoopback(), 0
+		b := New(l, slog.New(slog.DiscardHandler))
+		b.OnResume(func() { runs++; time.Sleep(time.Minute) })
+		b.Start()
+		for range 10 {
+			l.SetDown(true)
+			l.SetDown(false)
+			synctest.Wait()
+		}
+		time.Sleep(time.Hour)
+		if b.Close(); runs != 2 {
+			t.Errorf("%d runs, want the first and one for all that came during it", runs)
+		}
+	})
 }
 
 func TestQueueAndHandlersAreBounded(t *testing.T) {

@@ -190,8 +190,8 @@ func (b *Bus) leave(id string) {
 
 func (b *Bus) resumed() {
 	if b.started {
-		for _, f := range b.onResume {
-			b.work.Go(f)
+		for _, due := range b.onResume {
+			nudge(due)
 		}
 	}
 }

@@ -57,6 +57,10 @@ func (s *Store) runRecordOp(ctx context.Context, op recordOp) (recordReply, erro
 	bucket := short(op.Bucket)
 	var reply []string
 	run := func() (err error) {
+		if err := s.recordOps.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer s.recordOps.Release(1)
 		reply, err = recordsScript.Run(ctx, s.client, []string{s.root + "records:" + bucket, s.root + "expiry:" + bucket}, args...).StringSlice()
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/foldmcp/fold/internal/state"
 )
@@ -57,9 +58,11 @@ type Store struct {
 	ledger  *ledger
 	claims  *claims
 	pending pending
-	places  map[string]uint16 // scratch space for send
-	backlog *backlog          // nil without a state directory
-	unkept  error             // why there is no backlog, though there is a directory
+	// recordOps leaves some of the pool to charges and messages, which each go out one at a time.
+	recordOps *semaphore.Weighted
+	places    map[string]uint16 // scratch space for send
+	backlog   *backlog          // nil without a state directory
+	unkept    error             // why there is no backlog, though there is a directory
 
 	ctx   context.Context // ends with Close
 	close func() error
@@ -118,6 +121,7 @@ func newStore(ctx context.Context, t *target, client goredis.UniversalClient, lo
 	s := &Store{
 		target: t, client: client, log: log, root: "{" + t.prefix + "}:v1:", ctx: ctx,
 		queue: queue{wake: make(chan struct{}, 1)}, places: map[string]uint16{}, ledger: newLedger(), claims: newClaims(),
+		recordOps: semaphore.NewWeighted(poolSize * 3 / 4),
 	}
 	s.marker = s.root + "instance:" + rand.Text()
 	s.clock.start, s.clock.own = time.Now(), now

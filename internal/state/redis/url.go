@@ -15,6 +15,8 @@ import (
 	"github.com/foldmcp/fold/internal/state/redisurl"
 )
 
+const poolSize = 32
+
 // A target is what a URL says.
 type target struct {
 	goredis.UniversalOptions
@@ -67,7 +69,7 @@ func (t *target) client() goredis.UniversalClient {
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout, o.PoolTimeout = true, patience, patience, patience
 	// A dial outlasts the operation that asked for it, so that it can get past a hung sentinel.
-	o.DialTimeout, o.DialerRetries, o.PoolSize = 2*time.Second, 1, 32
+	o.DialTimeout, o.DialerRetries, o.PoolSize = 2*time.Second, 1, poolSize
 	// The pool never shrinks, and large values go past the buffers anyway.
 	o.ReadBufferSize, o.WriteBufferSize = 4<<10, 4<<10
 	// One retry gets past a connection that was dropped while idle. A cluster client makes up to
