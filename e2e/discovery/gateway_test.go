@@ -133,10 +133,13 @@ func TestRefusedHostShowsInTheStatus(t *testing.T) {
 	for _, status := range []int{http.StatusMisdirectedRequest, http.StatusForbidden} {
 		url := local(listen(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "invalid Host header", status) })))
 		g := proc.Fold(t, fmt.Sprintf(`{"discovery": {"url": %q}}`, newBoard(t, document(entry("picky", url))).url))
-		if _, err := connect(t, g).call("picky__hello", nil); err == nil {
-			t.Fatal("the call went through")
-		}
-		shows(t, g, "/health", fmt.Sprint("HTTP ", status))
+		c := connect(t, g)
+		proc.Eventually(t, func() error { // the first calls may come before the document
+			if _, err := c.call("picky__hello", nil); err == nil {
+				t.Fatal("the call went through")
+			}
+			return holds(page(g, "/health"), fmt.Sprint("HTTP ", status))
+		})
 	}
 }
 

@@ -110,7 +110,7 @@ func TestQuarantineEndsWithAHandshake(t *testing.T) {
 	if status := page(p, "/status"); strings.Count(status, `"quarantined"`) != 3 || strings.Contains(status+p.Stderr.String(), "hunter2") {
 		t.Errorf("want three in quarantine, and no secret:\n%s%s", status, p.Stderr.String())
 	}
-	must(t, holds(page(p, "/status"), "no-such-program"))
+	shows(t, p, "/status", "no-such-program")
 	open.Store(true)
 	c.reaches(t, "late", "late")
 }
