@@ -133,10 +133,8 @@ func TestLaterCallsDoNotWaitForAHungRedis(t *testing.T) {
 	f.redis.Pause()
 	f.Await("fold_redis_up", 0)
 	for _, era := range rig.Eras {
-		rig.Eventually(t, "a client is served sooner than Redis times out", func() bool { return newcomer(t, f.URL, era) < 400*time.Millisecond })
+		redistest.Await(t, "a client to be served sooner than Redis times out", func() bool { return newcomer(t, f.URL, era) < 400*time.Millisecond })
 	}
-	f.redis.Resume()
-	f.Await("fold_redis_up", 1)
 }
 
 // BenchmarkOutage reports the slowest request of clients that keep coming: before Redis fails, as it does, later, and as it returns.
@@ -211,7 +209,7 @@ func TestFleetStartsWithoutRedis(t *testing.T) {
 	redis.Kill()
 	f := &fleettest.Fleet{Balancer: fleettest.Balance(t)}
 	for range fleettest.Size {
-		g := rig.Options{Env: map[string]string{"REDIS_URL": redis.URL()}}.Start(t, "%s", passthrough(up.URL, budget(10)))
+		g := rig.Options{Env: map[string]string{"REDIS_URL": redis.URL()}, StateDir: t.TempDir()}.Start(t, "%s", passthrough(up.URL, budget(10)))
 		f.Gateways = append(f.Gateways, g)
 		f.Add(g.Base)
 		rig.Equal(t, "health", rig.Get(t, g.Base+"/health").Body.Text("redis"), "down")

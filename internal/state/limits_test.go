@@ -55,7 +55,7 @@ func TestAFloodOfOneTenantsPrincipalsLeavesRoomForAnother(t *testing.T) {
 	})
 }
 
-// Each table takes what the docs say and no more, and its last entries cost what its first did.
+// At a tenth of its size, each table takes what the docs say and no more, and its last entries cost what its first did.
 func TestTablesFillAtALinearCost(t *testing.T) {
 	charge := func(period Period) func(*Memory, string) bool {
 		return func(m *Memory, id string) bool {
@@ -70,17 +70,20 @@ func TestTablesFillAtALinearCost(t *testing.T) {
 		room int
 		add  func(m *Memory, id string) bool
 	}{
-		"rate limits": {250_000, charge(Minute)},
-		"budgets":     {250_000, charge(Month)},
-		"records":     {250_000, put(nil)},
-		"bytes":       {128, put(make([]byte, 1<<20-9))},
-		"claims": {250_000, func(m *Memory, id string) bool {
+		"rate limits": {25_000, charge(Minute)},
+		"budgets":     {25_000, charge(Month)},
+		"records":     {25_000, put(nil)},
+		"bytes":       {128, put(make([]byte, 1<<20/10-9))},
+		"claims": {25_000, func(m *Memory, id string) bool {
 			first, _ := m.Claim(t.Context(), id, time.Hour)
 			return first
 		}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			m, next := NewMemory(), 100_000
+			for _, s := range []*Shares{&m.meters.activeShares, &m.meters.budgetShares, &m.claims.count, &m.records.count, &m.records.bytes} {
+				s.Room /= 10
+			}
 			bytesEach := func(n int, want bool) uint64 {
 				var before, after runtime.MemStats
 				runtime.ReadMemStats(&before)

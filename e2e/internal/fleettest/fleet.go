@@ -38,6 +38,7 @@ func Start(t testing.TB, redisURL string, env map[string]string, config string) 
 	maps.Copy(options.Env, env)
 	f := &Fleet{Balancer: Balance(t)}
 	for range Size {
+		options.StateDir = t.TempDir() // so that it stops cleanly whether or not Redis answers in time
 		g := options.Start(t, "%s", config)
 		f.Gateways = append(f.Gateways, g)
 		f.Add(g.Base)

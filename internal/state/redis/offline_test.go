@@ -57,6 +57,19 @@ func TestCountersOfAnOutageAreCappedAndShared(t *testing.T) {
 	}
 }
 
+func TestACounterOfAnOutageCostsTheSameHoweverManyThereAre(t *testing.T) {
+	l, n := newLedger(), 0
+	allocations := func(counters int) float64 {
+		return testing.AllocsPerRun(counters, func() {
+			n++
+			l.decide(&charge{meters: []meter{{fmt.Sprint(n), state.Minute}}, terms: []term{{limit: 9}}}, 0)
+		})
+	}
+	if few, many := allocations(maxOwed/100), allocations(maxOwed/10); many > few+1 || len(l.owed) != n {
+		t.Errorf("%v allocations each at first, then %v; %d of %d are kept", few, many, len(l.owed), n)
+	}
+}
+
 func TestRecordsOfAnOutageAreCappedAndExpire(t *testing.T) {
 	var now int64
 	p := newPending(func() int64 { return now })
