@@ -33,8 +33,8 @@ func TestTheCostOfARequestGrowsLinearly(t *testing.T) {
 	for what, params := range map[string]func(n int) rig.JSON{
 		"words of text": func(n int) rig.JSON { return `"arguments":` + padded(20*n) },
 		"arguments":     func(n int) rig.JSON { return `"arguments":{` + numbered(n, `"a%d":[{}]`) + "}" },
-		"params":        func(n int) rig.JSON { return numbered(n, `"p%d":1`) },
-		"keys of _meta": func(n int) rig.JSON { return `"_meta":{` + numbered(n, `"\u006d%d":1`) + "}" },
+		"params":        func(n int) rig.JSON { return numbered(1+n/scale/4, `"p%d":1`) },
+		"keys of _meta": func(n int) rig.JSON { return `"_meta":{` + numbered(1+n/scale/4, `"\u006d%d":1`) + "}" },
 	} {
 		g.linear(what, scale*20_000, func(n int) { c.Post(rig.Request("1", "tools/call", `{"name":"odd__echo",`+params(n)+"}")).Result() })
 	}
@@ -75,6 +75,8 @@ func TestARequestPastALimitIsRefusedUnread(t *testing.T) {
 	deep := rig.JSON(strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000))
 	c.Post(rig.Request("1", "tools/call", `{"name":"odd__echo","arguments":{"a":`+deep+"}}")).WantStatus(http.StatusBadRequest)
 	c.Post(rig.Request(rig.Quote(strings.Repeat("i", 10*kib)), "ping", "")).WantStatus(http.StatusBadRequest)
+
+	refused(t, c.Post(rig.Request("1", "ping", "{"+numbered(50_000, `"p%d":1`)+"}")).Body, "too_many_members", "10000")
 
 	old, ping := g.connect("ann", "2025-03-26"), `{"jsonrpc":"2.0","id":%d,"method":"ping"}`
 	if got := old.Post("[" + numbered(100, ping) + "]").Messages; len(got) != 100 {

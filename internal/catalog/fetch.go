@@ -32,17 +32,17 @@ func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, orig
 		if result == nil {
 			return nil, s.fail(upstream.ReasonBadResponse, fmt.Sprintf("answered %s with error %d", k.method, reply.Code()))
 		}
-		for _, entry := range result.Open(k.member).Children() {
+		result.Visit(k.member, func(entry *wire.Node) bool {
 			original := entry.Bytes()
-			size += len(original)
-			if kind == Tools && s.misdeclares(entry, original) {
-				continue
+			if size += len(original); len(list.Items) > maxItems || kind == Tools && s.misdeclares(entry, original) {
+				return false
 			}
 			if originals != nil {
 				*originals = append(*originals, original)
 			}
 			list.add(entry, s.opts.Namespace, f.shape)
-		}
+			return false
+		})
 		if size > s.opts.MaxBytes || len(list.Items) > maxItems || pager.Turns() >= maxPages {
 			return nil, s.fail(upstream.ReasonTooLarge, fmt.Sprintf("has more %s than %d items, %d pages or server.maxResultBytes", kind, maxItems, maxPages))
 		}

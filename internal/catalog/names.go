@@ -86,27 +86,21 @@ func (ns Namespace) QualifyLinks(result *wire.Node) {
 
 // RewriteLinks gives each resource URI in a result the form that public returns.
 func RewriteLinks(result *wire.Node, public func(uri string) string) {
-	rewrite := func(n *wire.Node) {
-		if uri := n.Text("uri"); uri != "" {
-			if to := public(uri); to != uri {
-				n.SetText("uri", to)
-			}
+	rewrite := func(n *wire.Node) (edited bool) {
+		uri := n.Text("uri")
+		if uri == "" {
+			return false
 		}
-	}
-	block := func(n *wire.Node) {
-		if n.Is("type", "resource_link") {
-			rewrite(n)
-		} else if n.Is("type", "resource") {
-			rewrite(n.Open("resource"))
+		to := public(uri)
+		if to != uri {
+			n.SetText("uri", to)
 		}
+		return to != uri
 	}
-	for _, n := range result.Open("content").Children() {
-		block(n)
+	block := func(n *wire.Node) bool {
+		return n.Is("type", "resource_link") && rewrite(n) || n.Is("type", "resource") && rewrite(n.Open("resource"))
 	}
-	for _, n := range result.Open("messages").Children() {
-		block(n.Open("content"))
-	}
-	for _, n := range result.Open("contents").Children() {
-		rewrite(n)
-	}
+	result.Visit("content", block)
+	result.Visit("messages", func(n *wire.Node) bool { return block(n.Open("content")) })
+	result.Visit("contents", rewrite)
 }

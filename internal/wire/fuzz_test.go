@@ -45,6 +45,43 @@ func FuzzSplice(f *testing.F) {
 	})
 }
 
+// Editing an array as it streams by gives the bytes that editing its index does.
+func FuzzVisit(f *testing.F) {
+	for _, seed := range []string{`[]`, `[ ]`, `{"a":{}}`, `[ {"uri":1} ,"x", [{"uri":2}],{ },{"a":{"uri":3}, "uri" :4}]`, `7`} {
+		f.Add(seed)
+	}
+	edit := func(element *wire.Node) bool { return element.Has("uri") && element.Set("uri", []byte(`"new"`)) != nil }
+	f.Fuzz(func(t *testing.T, array string) {
+		text := []byte(`{"all":` + array + "}")
+		streamed, indexed := wire.ParseNode(text), wire.ParseNode(text)
+		streamed.Visit("all", edit)
+		if all := indexed.Open("all"); !all.IsObject() {
+			for _, element := range all.Children() {
+				edit(element)
+			}
+		}
+		if !bytes.Equal(streamed.Bytes(), indexed.Bytes()) {
+			t.Fatalf("got %s, want %s", streamed.Bytes(), indexed.Bytes())
+		}
+	})
+}
+
+func FuzzMirroring(f *testing.F) {
+	f.Add(`{"properties":{"a":{"x-mcp-header":"A"},"b":{"properties":{"c":{"x-mcp-header":"a"}}}},"oneOf":[{}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		schema, seen := wire.ParseNode([]byte(text)), map[string]bool{}
+		if wire.CheckMirroring(schema) != "" {
+			return
+		}
+		for _, param := range wire.ParamsOf(schema) {
+			if seen[param.Header] || !httpguts.ValidHeaderFieldName(param.Header) {
+				t.Fatalf("a schema that passes gives the header %q", param.Header)
+			}
+			seen[param.Header] = true
+		}
+	})
+}
+
 func FuzzLines(f *testing.F) {
 	f.Add("a\n\nbb\r\nc", uint16(2), uint16(1), uint8(1))
 	f.Add("xxxxx\nx\nxxx", uint16(1500), uint16(700), uint8(250))

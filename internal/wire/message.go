@@ -80,7 +80,9 @@ func newResponse(id, outcome, value []byte) *Message {
 func Parse(text []byte) (*Message, error) {
 	m := &Message{room: rooms.Get().(*room)}
 	s := scanner{text: text, message: m}
-	if end := s.whole(&m.root); end < 0 {
+	if end := s.whole(&m.root); s.crowded {
+		return nil, InvalidRequest("too_many_members", "a message, its params, result and _meta may each have "+strconv.Itoa(maxMembers)+" members")
+	} else if end < 0 {
 		return nil, malformed(^end)
 	} else if s.peek(s.space(0)) != '{' {
 		return nil, InvalidRequest("not_a_message", "a JSON-RPC message is an object")

@@ -130,7 +130,7 @@ func TestEveryByteInEveryPlaceOfAStringIsJudgedAsEncodingJSONDoes(t *testing.T) 
 func TestALargeResultIsWrittenBackAsItCame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		block := `{"type":"resource",` + space(t) + `"resource":{"uri":"a://b","text":"` + strings.Repeat("x", 20_000) + `"}` + space(t) + `},`
-		text := `{"jsonrpc":"2.0","id":1,"result":{"content":[` + strings.Repeat(block, rapid.IntRange(1, 12).Draw(t, "blocks")) + value(t, 3) + `]}}`
+		text := `{"jsonrpc":"2.0","id":1,"result":{"content":[` + strings.Repeat(block, rapid.IntRange(1, 20).Draw(t, "blocks")) + value(t, 3) + `]}}`
 		m, err := wire.Parse([]byte(text))
 		if err != nil || string(m.Bytes()) != text || !m.MayHaveLinks() {
 			t.Fatalf("changed, or its link was missed: %v", err)

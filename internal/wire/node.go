@@ -186,6 +186,47 @@ func (n *Node) Children() iter.Seq2[string, *Node] {
 	}
 }
 
+// Visit shows each object in the named array to visit, which reports whether it has edited it.
+// An array of any length takes the memory of one element, so visit must not keep the node.
+func (n *Node) Visit(name string, visit func(element *Node) (edited bool)) {
+	m := n.find(name)
+	if m == nil {
+		return
+	}
+	for _, element := range m.child.Children() {
+		if m.child.array && element.IsObject() {
+			visit(element)
+		}
+	}
+	s := scanner{text: m.value}
+	if m.child != nil || s.peek(0) != '[' {
+		return
+	}
+	var element Node
+	var edited []byte
+	copied := 0
+	for at, end := 0, 0; s.peek(at) == ',' || at == 0; at = s.space(end) {
+		if at = s.space(at + 1); s.peek(at) != '{' {
+			end = s.value(at, 1)
+		} else {
+			element = Node{members: element.members[:0]}
+			if end = s.node(&element, at, 1); end > 0 && visit(&element) {
+				if edited == nil {
+					edited = make([]byte, 0, len(s.text)*3/2)
+				}
+				edited = append(edited, s.text[copied:at]...)
+				edited, copied = element.AppendTo(edited), end
+			}
+		}
+		if end < 0 { // the array is empty
+			break
+		}
+	}
+	if copied > 0 {
+		m.value = append(edited, s.text[copied:]...)
+	}
+}
+
 // Strings returns the elements that are strings.
 func (n *Node) Strings() []string {
 	var texts []string

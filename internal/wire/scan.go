@@ -4,13 +4,19 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxDepth is encoding/json's bound on nesting.
 const maxDepth = 10_000
+
+const (
+	// maxMembers bounds the objects that every message has indexed. An index can be twenty times its text.
+	maxMembers = 10_000
+	// A large result is usually a few large blocks, which looking for links would scan again at each level.
+	largeResult, mostBlocks = 16 << 10, 16
+)
 
 // A scanner checks JSON's grammar and notes where members lie. What a payload
 // means, repeated names and ill-formed text included, is for its two ends to
@@ -23,6 +29,7 @@ type scanner struct {
 	text    []byte
 	message *Message // if the text is one: params, result and _meta are opened in the same pass
 	blocks  int      // nodes that were opened beyond the message's room
+	crowded bool     // some object of the message has more than maxMembers
 	links   bool     // some member is named like a resource's URI
 }
 
@@ -97,7 +104,9 @@ func (s *scanner) node(n *Node, at, depth int) int {
 		}
 		var end int
 		if m.child = s.opened(m.name, start, depth); m.child != nil {
-			end = s.node(m.child, start, depth+1)
+			if end = s.node(m.child, start, depth+1); m.child.array && m.child.members == nil {
+				m.child = nil
+			}
 		} else {
 			end = s.value(start, depth+1)
 		}
@@ -108,9 +117,17 @@ func (s *scanner) node(n *Node, at, depth int) int {
 		m.head, m.value, m.tail = s.text[from:start], s.text[start:end:end], s.text[end:at]
 		members = append(members, m)
 		if s.peek(at) == closing {
-			n.members = s.keep(members)
+			n.members = s.keep(n.members, members)
 			return at + 1
 		} else if s.peek(at) != ',' {
+			return ^at
+		}
+		switch {
+		case s.message == nil:
+		case n.array && depth == 3 && len(members) == mostBlocks: // so many blocks are small, and cheaper to scan again than to index
+			return s.rest(s.space(at+1), closing, depth)
+		case len(members) == maxMembers:
+			s.crowded = true
 			return ^at
 		}
 	}
@@ -130,9 +147,7 @@ func (s *scanner) opened(name []byte, at, depth int) *Node {
 }
 
 func (s *scanner) opens(name string, depth int) bool {
-	// A large result is usually a few large blocks, which looking for links would scan again at each level.
-	const large, mostBlocks = 16 << 10, 16
-	blocks := len(s.text) > large && s.blocks < mostBlocks
+	blocks := len(s.text) > largeResult && s.blocks < mostBlocks
 	switch depth {
 	case 1:
 		return name == "params" || name == "result"
@@ -144,8 +159,8 @@ func (s *scanner) opens(name string, depth int) bool {
 	return blocks && depth == 4 && name == "resource"
 }
 
-// keep moves members off the stack: into the message's own room, if they fit.
-func (s *scanner) keep(members []member) []member {
+// keep moves members off the stack: into the message's own room, if they fit, or else into spare.
+func (s *scanner) keep(spare, members []member) []member {
 	if s.message != nil {
 		room := s.message.room
 		if from, to := room.memberCount, room.memberCount+len(members)+1; to <= len(room.members) {
@@ -153,7 +168,7 @@ func (s *scanner) keep(members []member) []member {
 			return append(room.members[from:from:to], members...) // with a spare, as one is often added
 		}
 	}
-	return slices.Clone(members)
+	return append(spare[:0], members...)
 }
 
 // name reads a member's name and its colon. It returns the end of the name and the start of the value.
@@ -198,6 +213,11 @@ func (s *scanner) container(at, depth int) int {
 	if at = s.space(at + 1); s.peek(at) == closing {
 		return at + 1
 	}
+	return s.rest(at, closing, depth)
+}
+
+// rest reads a container from the start of one of its members.
+func (s *scanner) rest(at int, closing byte, depth int) int {
 	for {
 		if closing == '}' {
 			if _, at = s.name(at); at < 0 {

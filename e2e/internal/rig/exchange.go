@@ -101,12 +101,14 @@ func (x *Exchange) Ask(method string, params JSON) JSON {
 
 // Hold serves a GET or subscriptions/listen as one of [Upstream.Streams], until the connection drops.
 func (x *Exchange) Hold() {
+	x.upstream.opening.Lock()
 	if x.Method == "subscriptions/listen" {
 		x.Notify("notifications/subscriptions/acknowledged", `{"notifications":`+x.Params.Get("notifications")+"}")
 	} else {
 		x.Write("")
 	}
 	x.upstream.streams.Store(x, true)
+	x.upstream.opening.Unlock()
 	defer x.upstream.streams.Delete(x)
 	<-x.Done()
 }

@@ -35,10 +35,11 @@ type Upstream struct {
 
 	script   Script
 	received Record[*Exchange]
-	handlers sync.Map // Handler by method
-	sessions sync.Map // by id
-	asked    sync.Map // chan JSON by session and request id
-	streams  sync.Map // the open *Exchange of each GET and subscriptions/listen
+	handlers sync.Map   // Handler by method
+	sessions sync.Map   // by id
+	asked    sync.Map   // chan JSON by session and request id
+	streams  sync.Map   // the open *Exchange of each GET and subscriptions/listen
+	opening  sync.Mutex // so that a stream is listed by the time that its client knows of it
 }
 
 // NewUpstream starts an upstream with the default script and these handlers.
@@ -110,6 +111,8 @@ func (u *Upstream) Await(method string, n int) *Exchange {
 
 // Streams returns the GET and subscriptions/listen streams that are open.
 func (u *Upstream) Streams() (open []*Exchange) {
+	u.opening.Lock()
+	defer u.opening.Unlock()
 	for x := range u.streams.Range {
 		open = append(open, x.(*Exchange))
 	}
