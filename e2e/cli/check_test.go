@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/rig"
 	"github.com/foldmcp/fold/internal/authtest"
 )
@@ -56,16 +57,15 @@ func TestCheckJudgesARenamedToolByItsNewName(t *testing.T) {
 }
 
 func TestCheckNamesAllThatCannotBeUsed(t *testing.T) {
-	s, idp, keyless, dead := newShell(t), authtest.New(t), authtest.New(t), rig.Script{}.Start(t)
+	s, idp, keyless, dead := newShell(t), authtest.New(t), authtest.New(t), "127.0.0.1:"+ports.Free(t)
 	keyless.Handle(authtest.JWKSPath, authtest.Answer(200, `{"keys":[]}`))
 	live := rig.Script{}.Start(t)
-	dead.Kill()
-	s.env = []string{"REDIS_URL=redis://:hush-hush@" + strings.TrimPrefix(dead.Base, "http://")}
+	s.env = []string{"REDIS_URL=redis://:hush-hush@" + dead}
 	s.write("fold.json", `{"auth":{"mode":"required","resource":"https://gw.example","issuers":[{"issuer":%q},{"issuer":%q},{"issuer":%q,"jwksUri":"%[3]s/?key=hush-hush"}]},
 		"discovery":{"url":"%[3]s/?key=hush-hush"},"upstreams":[{"id":"half","namespace":"half","urls":[%[4]q,"%[3]s/?key=hush-hush"]},
 		{"id":"private","namespace":"private","url":"https://%[5]s","tls":{"caFile":"absent"}},{"id":"keyed","namespace":"keyed","url":%[4]q,"auth":{"strategy":"static","secretRef":"API_KEY"}},
 		{"id":"own","namespace":"own","url":%[3]q,"auth":{"strategy":"passthrough"}}],
-		"policy":{"rules":[{"id":"unknowable","allow":[{"server":"private","names":["x"]},{"server":"later"}]}]}}`, idp.URL, keyless.URL, dead.Base, live.URL, strings.TrimPrefix(dead.Base, "http://"))
+		"policy":{"rules":[{"id":"unknowable","allow":[{"server":"private","names":["x"]},{"server":"later"}]}]}}`, idp.URL, keyless.URL, "http://"+dead, live.URL, dead)
 	s.fold(1, "check", "--config", "fold.json", "--timeout", "1m").has(
 		`^half .* yes`, `^half .* NO`, `^private at .*tls.caFile`, `^keyed at .*not set: API_KEY`, `^own .* NO`, `^discovery .* NO`, `^redis .* NO`,
 		`no usable signing key`, `cannot fetch signing keys: .*refused`, `8 of 10 cannot be used; 0 warnings`).lacks("hush-hush")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/rig"
 	"github.com/foldmcp/fold/internal/authtest"
 )
@@ -75,9 +76,8 @@ func TestExplainNamesWhatTheNearestRulesMissed(t *testing.T) {
 }
 
 func TestNoAnswerIsNotADenial(t *testing.T) {
-	s, idp, dead := newShell(t), authtest.New(t), rig.Script{}.Start(t)
-	dead.Kill()
-	s.write("fold.json", `{%s,"discovery":{"url":%q},"upstreams":[{"id":"a","namespace":"a","url":%[2]q,"auth":{"strategy":"static","secretRef":"UNSET"}}]}`, auth(idp), dead.URL)
+	s, idp, dead := newShell(t), authtest.New(t), "http://127.0.0.1:"+ports.Free(t)
+	s.write("fold.json", `{%s,"discovery":{"url":%q},"upstreams":[{"id":"a","namespace":"a","url":%[2]q,"auth":{"strategy":"static","secretRef":"UNSET"}}]}`, auth(idp), dead)
 	s.env = []string{"FOLD_CONFIG=fold.json"}
 	s.fold(0, "explain", "--sub", "ada", "a__x").has(`no policy section`)
 	s.fold(2, "explain", "--sub", "ada", "later__x").has(`depends on discovery`)

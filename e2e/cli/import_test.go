@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/proc"
 	"github.com/foldmcp/fold/e2e/internal/rig"
 )
@@ -36,9 +37,7 @@ func TestImportedServersRunAsTheyDid(t *testing.T) {
 	s := newShell(t)
 	self, _ := os.Executable()
 	remote := rig.Script{On: rig.Handlers{"tools/call": func(x *rig.Exchange) { x.Result(rig.TextResult(x.R.Header.Get("X-Api-Key"))) }}}.Start(t)
-	placeholder := rig.Script{}.Start(t)
-	placeholder.Kill()
-	port := placeholder.Base[strings.LastIndex(placeholder.Base, ":")+1:]
+	port := ports.Free(t)
 	s.write(".vscode/mcp.json", "\ufeff// mine\r\n"+`{"inputs":[{"id":"api-token","description":"Ask Ada"}],"servers":{
 		"First One": {"command":%q,"args":["serve","${workspaceFolderBasename}"],"env":{"API_KEY":"hush'1","PORT":8000},},
 		"second": {"command":%[1]q,"args":["serve","--password=hush $2","it's; $(exit) *","","postgres://me:hush3@db/x"],"env":{"API_KEY":"hush4"}},

@@ -2,6 +2,7 @@ package shaping
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -188,7 +189,7 @@ func TestLockKeepsThePinsOfWhatItCannotRead(t *testing.T) {
 	before := p.file().Get("upstreams")
 	rig.Equal(t, "the tools of both replicas", len(before.Get("a").Members()), 2)
 
-	twin.Kill()
+	twin.Handle("tools/list", func(x *rig.Exchange) { x.W.WriteHeader(http.StatusBadGateway) })
 	b.offer(tool("new", ""))
 	p.configure(`"upstreams":[%s,%s,%s]`, replicas, b, entry("late", twin.URL, ""))
 	holds(t, p.lock(1), "its pins are kept", "it is NOT locked")

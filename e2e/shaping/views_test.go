@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/foldmcp/fold/e2e/internal/ports"
 	"github.com/foldmcp/fold/e2e/internal/rig"
 	"github.com/foldmcp/fold/internal/authtest"
 )
@@ -93,8 +94,7 @@ func TestSearchReturnsWholeDefinitions(t *testing.T) {
 	inBothEras(t, func(t *testing.T, w *world) {
 		const schema = `{"type":"object","properties":{"invoiceId":{"type":"integer","maximum":9223372036854775807}}}`
 		pay := w.store("pay", tool("a", "Lists an invoice's payments and much else."), `{"name":"refundPayment","inputSchema":`+schema+"}")
-		down := w.store("down")
-		down.Kill()
+		down := entry("down", "http://127.0.0.1:"+ports.Free(t), "")
 		w.start(`"upstreams":[%s,%s],%s`, pay, down, searchView)
 		c := w.connect("/find")
 		result := c.Tool("search_tools", `{"query":"refund the payments of an invoice"}`).Result()

@@ -272,7 +272,7 @@ func TestANewSigningKeyEndsTheOldOnesTokens(t *testing.T) {
 	}
 	published := func() string {
 		w := httptest.NewRecorder()
-		g.mux.ServeHTTP(w, httptest.NewRequest("GET", jwksPath, nil))
+		g.mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, jwksPath, nil))
 		return w.Body.String()
 	}
 	old, before := redeem(), published()

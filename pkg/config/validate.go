@@ -18,6 +18,7 @@ var (
 )
 
 // Validate returns [Errors] with every mistake in c, or nil. It reads no secret and dials nothing.
+// Parse has done so already, but a Config can be built or changed in Go, so a gateway does it again.
 // It compiles the conditions of rules only in a program that imports the gateway, or package conditions.
 func (c *Config) Validate() error { return c.validate().err() }
 

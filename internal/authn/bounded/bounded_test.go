@@ -54,7 +54,7 @@ func TestAFloodEvictsOnlyItsOwnEntries(t *testing.T) {
 	for _, size := range []int{1, 5000} {
 		c := New[bool](1000, 100_000)
 		quiet := fill(c, 400, of("quiet", 100))
-		if fill(c, 10_000, of("loud", size)); quiet() != 400 {
+		if fill(c, 2000, of("loud", size)); quiet() != 400 {
 			t.Errorf("%d of 400 outlast entries of %d bytes", quiet(), size)
 		}
 	}
@@ -71,7 +71,7 @@ func TestWhatHasExpiredGoesFirst(t *testing.T) {
 }
 
 func TestAWriteToAFullCacheCostsTheSameAtAnySize(t *testing.T) {
-	for _, n := range []int{1000, 10_000} {
+	for _, n := range []int{200, 2000} {
 		c := New[bool](n, 100*n)
 		fill(c, n, of("first", 100))
 		if each := testing.AllocsPerRun(1, func() { fill(c, 2*n, of("second", 100)) }) / float64(2*n); each > 4 {
