@@ -253,3 +253,20 @@ func TestACollidingURIGoesToTheOneUpstreamThatTheCallerMayReach(t *testing.T) {
 		}
 	})
 }
+
+func TestACompletionSuggestsOnlyWhatMayBeRead(t *testing.T) {
+	inBothEras(t, func(t *testing.T, w *world) {
+		const all = `{"completion":{"values":["pub","hr","open","secret"],"total":4}}`
+		up := rig.NewUpstream(t, rig.Session, rig.Handlers{"completion/complete": rig.Returns(all)})
+		w.start(`"upstreams":[{"id":"a","url":%q}],"policy":{"rules":[{"id":"r",
+			"allow":[{"server":"a","names":["doc://pub/*","any://*"]}],"deny":[{"server":"a","names":["*/secret"]}]}]}`, up.URL)
+		complete := func(template, variable string, context rig.JSON) rig.JSON {
+			return w.user("ada").Call("completion/complete", `{"ref":{"type":"ref/resource","uri":`+rig.Quote(template)+
+				`},"argument":{"name":`+rig.Quote(variable)+`,"value":""},"context":{"arguments":`+context+"}}").Result().Get("completion")
+		}
+		rig.Equal(t, "folders", complete("doc://{folder}/{file}", "folder", "{}"), `{"values":["pub"]}`)
+		rig.Equal(t, "files", complete("doc://{folder}/{file}", "file", `{"folder":"pub"}`), `{"values":["pub","hr","open"]}`)
+		rig.Equal(t, "files of a closed folder", complete("doc://{folder}/{file}", "file", `{"folder":"hr"}`), `{"values":[]}`)
+		rig.Equal(t, "with nothing to hide", complete("any://{name}.txt", "name", "{}"), rig.JSON(all).Get("completion"))
+	})
+}

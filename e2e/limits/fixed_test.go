@@ -110,3 +110,14 @@ func TestCapabilitySetsCannotMultiplyAnUpstreamsSessions(t *testing.T) {
 		t.Errorf("%d sessions were opened for %d sets of capabilities", opened, clients)
 	}
 }
+
+func TestAClientThatSendsAllBeforeItReadsGetsItsRefusal(t *testing.T) {
+	g := start(t, "", "", nil)
+	for status, c := range map[string]*rig.Client{" 413 ": g.connect("ann", rig.Session), " 401 ": rig.ClientOptions{}.New(t, g.URL, rig.Session)} {
+		c.Header = http.Header{"Connection": {"close"}}
+		line, err := bufio.NewReader(g.dial(asSent(c, http.MethodPost, padded(10*mib)))).ReadString('\n')
+		if !strings.Contains(line, status) {
+			t.Errorf("got %q, %v; want%s", line, err, status)
+		}
+	}
+}

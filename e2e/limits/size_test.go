@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,8 +60,11 @@ func TestARequestPastALimitIsRefusedUnread(t *testing.T) {
 	c.Tool("odd__echo", padded(mib-kib)).Result()
 
 	head, _, _ := strings.Cut(asSent(c, http.MethodPost, padded(10*mib)), "\r\n\r\n")
-	answer, _ := io.ReadAll(g.dial(head + "\r\n\r\n")) // the gateway hangs up
-	_, body, _ := strings.Cut(string(answer), "\r\n\r\n")
+	response, err := http.ReadResponse(bufio.NewReader(g.dial(head+"\r\n\r\n")), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	body, _ := io.ReadAll(response.Body) // one that is cut short fails the next check
 	refused(t, rig.JSON(body), "body_too_large", "server.maxBodyBytes")
 
 	// The gateway may hang up before a body of unknown length has all been sent, which can cost the answer.

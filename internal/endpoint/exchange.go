@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -39,6 +40,7 @@ type Exchange struct {
 	id       []byte
 	level    string // of a stateless request
 	endpoint *Endpoint
+	read     bool       // as much of its body as will ever come
 	begins   bool       // its session
 	meter    fair.Meter // for its body and its reply
 	parent   *Exchange
@@ -148,6 +150,19 @@ func (x *Exchange) Finish(reply *wire.Message, failure *wire.Error) int {
 		defer x.Session.release()
 	}
 	return x.out.finish(x.R, status, reply)
+}
+
+// Linger takes the rest of a body that Finish has refused unread, within bounds.
+// A client that sends it all before it reads would otherwise see a broken connection, and not the refusal.
+func (x *Exchange) Linger() {
+	const most = 64 << 20
+	if x.read || x.R.ContentLength == 0 || x.R.ProtoMajor != 1 || x.R.Header["Expect"] != nil {
+		return
+	}
+	control := http.NewResponseController(x.out.w)
+	if control.SetReadDeadline(time.Now().Add(transferTime(0))) == nil && control.Flush() == nil {
+		_, _ = io.CopyN(io.Discard, x.R.Body, most) // net/http closes the connection if any is left
+	}
 }
 
 func (x *Exchange) refusal(e wire.Error) *wire.Message {

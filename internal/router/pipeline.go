@@ -46,6 +46,8 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	rt.enter(c)
 	reply, err := rt.admit(c)
 	rt.exit(c, reply, err)
+	c.release()
+	c.x.Linger()
 }
 
 func (c *call) release() {

@@ -65,7 +65,12 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	if c.task != nil {
 		out.Via = &c.task.Session
 	}
+	var completing *completion
 	switch c.event.Method {
+	case wire.Complete:
+		if c.use.template && c.snap.cfg.Policy != nil {
+			completing = completionOf(c.x.Message.Params())
+		}
 	case wire.CallTool:
 		out.Params = func(fresh bool) []wire.Param { return rt.params(c, fresh) }
 	case wire.Subscribe:
@@ -103,6 +108,9 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	}
 	if err := rt.trackTask(c, out.Served, reply.Result()); err != nil {
 		return nil, err
+	}
+	if completing != nil {
+		c.filterCompletion(completing, reply.Result())
 	}
 	if c.x.Stateless && c.event.Method == wire.ReadResource && c.shapes() && reply.Result().Has("cacheScope") {
 		reply.Result().SetText("cacheScope", "private")

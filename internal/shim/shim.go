@@ -130,6 +130,7 @@ func (s *Shim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.Init(w, r)
 		reply, err := s.serve(x)
 		s.finish(x, reply, err)
+		x.Linger()
 	case path == "/healthz":
 		http.Error(w, "ok", http.StatusOK)
 	case path == "/readyz":

@@ -17,11 +17,17 @@ var (
 	taken atomic.Int64
 )
 
-// Free returns a loopback port that is free, and that this process has not been given before.
+// Free returns a loopback port that is free, and that no other test is given while this one runs.
 func Free(t testing.TB) string {
 	t.Helper()
 	for range count {
 		port := strconv.Itoa(first + (start+int(taken.Add(1)))%count)
+		// The UDP port of the same number is the claim that other test processes see.
+		claim, err := net.ListenPacket("udp", "127.0.0.1:"+port)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
 		if l, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
 			l.Close()
 			return port

@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/http"
 	"testing"
+
+	"github.com/foldmcp/fold/e2e/internal/ports"
 )
 
 // A Server is an HTTP server that can stop, and come back on the same port.
@@ -19,7 +21,7 @@ type Server struct {
 // Serve serves h until the test ends.
 func Serve(t testing.TB, h http.Handler) *Server {
 	t.Helper()
-	s := &Server{t: t, addr: "127.0.0.1:0"}
+	s := &Server{t: t, addr: "127.0.0.1:" + ports.Free(t)}
 	s.Listen(h)
 	s.Base = "http://" + s.addr
 	s.URL = s.Base + "/mcp"
@@ -34,14 +36,14 @@ func (s *Server) Kill() { _ = s.http.Close() }
 func (s *Server) Listen(h http.Handler) {
 	s.t.Helper()
 	var listener net.Listener
-	// An outgoing connection can borrow the port for a moment.
+	// A server that is killed at once closes its listener only when it gets to serving.
 	Eventually(s.t, s.addr+" is free", func() bool {
 		var err error
 		listener, err = net.Listen("tcp", s.addr)
 		return err == nil
 	})
 	server := &http.Server{Handler: h}
-	s.addr, s.http = listener.Addr().String(), server
+	s.http = server
 	go func() { _ = server.Serve(listener) }()
 }
 
