@@ -134,6 +134,18 @@ func TestRedisBus(t *testing.T) {
 	}
 }
 
+// Without a word from Redis, the request would fail only once the peer counts as gone.
+func TestRedisTellsThatAPeerHasNoConnection(t *testing.T) {
+	server := redistest.Start(t)
+	x, y := join(t, server.URL()), join(t, server.URL())
+	x.awaitCalm(t, y)
+	must(t, y.store.Close())
+	redistest.Await(t, "its connection to close", func() bool { return server.Info("pubsub_clients") == "1" })
+	if _, err := x.Request(t.Context(), y.ID(), "echo", nil); !errors.Is(err, bus.ErrDown) {
+		t.Errorf("got %v", err)
+	}
+}
+
 // awaitCalm returns once each has heard that the other's outage is over.
 func (m *member) awaitCalm(t *testing.T, peer *member) {
 	redistest.Await(t, "a round trip", func() bool {

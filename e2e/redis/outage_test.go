@@ -4,6 +4,7 @@ package redis
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strings"
 	"sync"
@@ -39,6 +40,13 @@ func (in *instance) wantRecord(key, want string) {
 	if got, ok, err := in.Get(in.t.Context(), "tasks", key); string(got) != want || ok != (want != "") || err != nil {
 		in.t.Fatalf("record %s = %q, %v, %v; want %q", key, got, ok, err, want)
 	}
+}
+
+func (in *instance) awaitClaims() {
+	redistest.Await(in.t, "claims to be taken", func() bool {
+		_, err := in.Claim(in.t.Context(), rand.Text(), time.Hour)
+		return err == nil
+	})
 }
 
 // awaitSurvey returns once the idle instance has begun and ended a survey, which is two round trips.
@@ -112,10 +120,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 		in.wantRecord("late", "2")
 		in.wantRecord("deleted", "")
 		in.wantRecord("withdrawn", "")
-		redistest.Await(t, "claims to be taken", func() bool {
-			_, err := in.Claim(ctx, "new", time.Hour)
-			return err == nil
-		})
+		in.awaitClaims()
 		in.wantClaim("used", false)
 	}
 	if log := a.log(); strings.Count(log, "\n") != 2 || !strings.Contains(log, "available again") {
@@ -224,7 +229,9 @@ func TestRedisLossIsNoticedWithoutAnOutage(t *testing.T) {
 	a, b := open(t, server.URL()), open(t, server.URL())
 	budget := counter("budget", state.Month, 9)
 	a.spend(4, 4, budget)
-	server.Do("SAVE")
+	server.Do("SAVE") // on a slow disk that is an outage
+	a.awaitClaims()
+	b.awaitClaims()
 	a.spend(9, 5, budget)
 	a.wantClaim("jti", true)
 	for _, lose := range []func(){server.Restart, func() { server.Do("FLUSHALL") }} {
