@@ -65,7 +65,7 @@ func (e *Endpoint) resume(id string, owner fair.Holder) (*Session, error) {
 // add enters s in the table, marked as in use, unless its equal got there first.
 func (e *Endpoint) add(s *Session) (*Session, error) {
 	entered, err := e.tryAdd(s)
-	if err != nil && e.reclaim() {
+	if err != nil && wire.AsError(err).Reason == wire.ReasonTooManySessions && e.reclaim(s.Owner) {
 		return e.tryAdd(s)
 	}
 	return entered, err
@@ -130,10 +130,10 @@ func (e *Endpoint) remove(s *Session, cause error, how ending, condition func(*S
 	return true
 }
 
-// sweep ends the sessions, or only the stateless ones, that no gateway has used
+// sweep ends those of the eligible sessions that no gateway has used
 // for a time. It reports whether there were any.
-func (e *Endpoint) sweep(unused time.Duration, statelessOnly bool) (found bool) {
-	idle := func(s *Session) bool { return (s.Stateless || !statelessOnly) && s.idle() > unused }
+func (e *Endpoint) sweep(unused time.Duration, eligible func(*Session) bool) (found bool) {
+	idle := func(s *Session) bool { return eligible(s) && s.idle() > unused }
 	candidates := slices.DeleteFunc(e.Sessions(), func(s *Session) bool { return !idle(s) })
 	active, certain := e.activeElsewhere(candidates, unused)
 	for _, s := range candidates {
@@ -157,7 +157,7 @@ func (e *Endpoint) expire() {
 		case <-e.draining:
 			return
 		case <-ticker.C:
-			e.sweep(e.opts.Idle, false)
+			e.sweep(e.opts.Idle, func(*Session) bool { return true })
 		}
 	}
 }
@@ -166,13 +166,15 @@ func (e *Endpoint) expire() {
 const reclaimIdle = time.Minute
 
 // reclaim makes room by ending the idle sessions of stateless clients, which
-// never asked for one and cannot end theirs.
-func (e *Endpoint) reclaim() bool {
+// never asked for one and cannot end theirs. An owner that is only at its own
+// limit gains nothing from those of others.
+func (e *Endpoint) reclaim(owner string) bool {
 	e.mu.Lock()
 	due := time.Since(e.reclaimed) > time.Second
 	if due {
 		e.reclaimed = time.Now()
 	}
 	e.mu.Unlock()
-	return due && e.sweep(reclaimIdle, true)
+	scarce := e.opts.Sessions.Scarce()
+	return due && e.sweep(reclaimIdle, func(s *Session) bool { return s.Stateless && (scarce || s.Owner == owner) })
 }

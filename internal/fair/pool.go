@@ -82,6 +82,13 @@ func (p *Pool) Give(h Holder, n int) {
 	}
 }
 
+// Scarce reports whether so much is in use that a holder could be refused for what others hold.
+func (p *Pool) Scarce() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.Total.shares(p.total, p.total)
+}
+
 func (p *Pool) add(h Holder, n int) {
 	p.total += n
 	p.callers.add(h.Caller, n)
