@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
@@ -36,4 +37,17 @@ func TestRepeatedQuestionIsKeptOnce(t *testing.T) {
 	up.Await("", 1) // the ping's answer, so all the questions have been read
 	again := c.Call("tools/call", rig.JSON(echoCall).With(`"requestState":`+first.Get("requestState"))).Result()
 	rig.Equal(t, "questions", len(again.Get("inputRequests").Members()), 1)
+}
+
+// littleMemory has room for four messages of the largest size, two of them one caller's.
+const littleMemory = `"server":{"maxBodyBytes":65536,"maxResultBytes":65536,"maxBufferedBytes":262144}`
+
+func TestKeepAliveCommentsHoldNoMemory(t *testing.T) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": func(x *rig.Exchange) {
+			x.Write(strings.Repeat(": ping - 2026-01-01 00:00:00.000000+00:00\r\n\r\n", 10_000))
+			x.Result(rig.TextResult("done"))
+		}})
+		rig.Equal(t, "result", rig.Connect(t, federation(t, littleMemory, up).URL, era).Tool("a__echo", "").Text(), "done")
+	})
 }

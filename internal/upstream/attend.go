@@ -28,8 +28,8 @@ func (t streamable) attend(ctx context.Context) {
 			switch {
 			case err == nil:
 				meter := t.up.meter()
-				events := wire.NewEvents(meter.Reading(resp.Body), t.up.opts.MaxResultBytes)
-				_, err = t.read(events, &meter, nil)
+				events := t.up.events(resp, &meter)
+				_, err = t.read(events, nil)
 				resp.Abort()
 				lastID, retry, offered = events.LastID, events.Retry, true
 				if errors.Is(err, wire.ErrTooLarge) {

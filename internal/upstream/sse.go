@@ -31,7 +31,7 @@ func dialSSE(ctx context.Context, s *Session) (Pipe, error) {
 		return nil, s.up.broken(s.ctx, err)
 	}
 	p := &ssePipe{session: s, stream: stream, meter: s.up.meter()}
-	p.events = wire.NewEvents(p.meter.Reading(stream.Body), s.up.opts.MaxResultBytes)
+	p.events = s.up.events(stream, &p.meter)
 	event, err := p.next()
 	if err != nil || event.Name != "endpoint" {
 		stream.Abort()

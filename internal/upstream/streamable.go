@@ -170,9 +170,9 @@ func (t streamable) stream(ctx context.Context, r *replica, resp *hop.Response, 
 	var lastID string
 	var retry time.Duration
 	for {
-		events := wire.NewEvents(c.meter.Reading(resp.Body), t.up.opts.MaxResultBytes)
+		events := t.up.events(resp, &c.meter)
 		events.LastID, events.Retry = lastID, retry
-		reply, err := t.read(events, &c.meter, c)
+		reply, err := t.read(events, c)
 		if err == nil {
 			resp.Finish()
 			return reply, nil
@@ -189,10 +189,17 @@ func (t streamable) stream(ctx context.Context, r *replica, resp *hop.Response, 
 	}
 }
 
+// events reads a response's events, and counts the bytes of each while it arrives.
+func (u *Upstream) events(resp *hop.Response, meter *fair.Meter) *wire.Events {
+	events := wire.NewEvents(meter.Reading(resp.Body), u.opts.MaxResultBytes)
+	events.Meter = meter
+	return events
+}
+
 // read hands on the messages of a stream, which is c's or, if c is nil, the session's.
-func (t streamable) read(events *wire.Events, meter *fair.Meter, c *Call) (*wire.Message, error) {
-	defer meter.Reset()
-	for ; ; meter.Reset() {
+func (t streamable) read(events *wire.Events, c *Call) (*wire.Message, error) {
+	defer events.Meter.Reset()
+	for ; ; events.Meter.Reset() {
 		event, err := events.Next()
 		if err != nil {
 			return nil, err

@@ -13,6 +13,9 @@ type Events struct {
 	LastID string        // of the last whole event, to resume from
 	Retry  time.Duration // the server's reconnection delay; zero if it gave none
 
+	// Meter, if not nil, is reset whenever all that has been scanned is dropped, as a comment is.
+	Meter interface{ Reset() }
+
 	lines   Lines
 	started bool
 	afterCR bool
@@ -80,6 +83,9 @@ func (e *Events) Next() (Event, error) {
 		if hi == 0 {
 			e.lines.consume(from)
 			from = 0
+			if e.Meter != nil {
+				e.Meter.Reset()
+			}
 		}
 	}
 }
