@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -241,5 +242,20 @@ func TestDroppedConnectionCancelsOnlyInTheStatelessEra(t *testing.T) {
 		close(release)
 		rig.Equal(t, "outcome", g.Event("method", "tools/call").Text("outcome"), "ok")
 		rig.Equal(t, "cancellations", len(up.Received("notifications/cancelled")), 0)
+	})
+}
+
+func TestASubscriptionThatIsNeverAcknowledgedTimesOut(t *testing.T) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, rig.Stateless, rig.Handlers{"subscriptions/listen": rig.Hang})
+		c := rig.Connect(t, passthrough(t, up.URL, `"protocol":"auto","timeouts":{"requestMs":2000}`).URL, era)
+		params := rig.Pick[rig.JSON](era, `{"uri":"a://b"}`, `{"notifications":{"resourceSubscriptions":["a://b"]}}`)
+		// On a busy machine the opening can time out first.
+		rig.Eventually(t, "the subscription times out", func() bool {
+			failure := c.Call(rig.Pick(era, "resources/subscribe", "subscriptions/listen"), params).WantError(unavailable(era))
+			return failure.Text("data", "reason") == "upstream_timeout" && slices.ContainsFunc(up.Received("subscriptions/listen"), func(x *rig.Exchange) bool {
+				return x.Params.Get("notifications", "resourceSubscriptions") != ""
+			})
+		})
 	})
 }

@@ -55,6 +55,8 @@ func (t streamable) attend(ctx context.Context) {
 // stop is called. Its notifications go to the session's Receive. It returns,
 // with the part of the filter that the server honours, once that is known.
 func (s *Session) Listen(ctx context.Context, filter wire.Filter) (honoured wire.Filter, stop func(), err error) {
+	ctx, cancel := s.limit(ctx)
+	defer cancel()
 	life, stop := context.WithCancel(s.ctx)
 	known := make(chan struct{})
 	var once sync.Once

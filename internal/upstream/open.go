@@ -218,7 +218,7 @@ func (s *Session) initialize(ctx context.Context) error {
 	if !s.hello.probe {
 		s.transport.attend(ctx)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, s.up.Config().Timeouts.RequestMs.Duration(), s.up.timeout("timeouts.requestMs"))
+	ctx, cancel := s.limit(ctx)
 	defer cancel()
 	// The Go SDK answers initialize even when it serves no revision that has it, and refuses only now.
 	return s.up.otherDialect(s.transport.send(ctx, wire.NewRequest(nil, wire.Initialized, nil)), nil)

@@ -150,12 +150,17 @@ func (s *Session) Ask(ctx context.Context, method string, params []byte) (*wire.
 	return s.Call(ctx, &Call{Message: s.NewRequest(method, params), Caller: s.caller()})
 }
 
+// limit bounds a wait that has no call's clock.
+func (s *Session) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, s.up.Config().Timeouts.RequestMs.Duration(), s.up.timeout("timeouts.requestMs"))
+}
+
 // Send delivers a notification, or the answer to a request of the upstream's.
 func (s *Session) Send(ctx context.Context, m *wire.Message) error {
 	if m.IsResponse() {
 		s.resolve(m.ID())
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, s.up.Config().Timeouts.RequestMs.Duration(), s.up.timeout("timeouts.requestMs"))
+	ctx, cancel := s.limit(ctx)
 	defer cancel()
 	return s.transport.send(ctx, m)
 }
