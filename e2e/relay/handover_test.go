@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,4 +59,18 @@ func TestAHandoverOfFormatOneIsRead(t *testing.T) {
 	}
 	g.Restart()
 	rig.Equal(t, "logs at the level error", len(c.Tool("log", "").Messages)-1, 1)
+}
+
+func TestASubscriptionIsRestoredWithTheCallersHeaders(t *testing.T) {
+	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
+		up := rig.NewUpstream(t, era, nil)
+		g := rig.Options{StateDir: t.TempDir()}.Start(t, `{"upstreams":[{"id":"a","url":%q,"headers":{"forward":["X-Org"]}}]}`, up.URL)
+		c := rig.ClientOptions{Header: http.Header{"X-Org": {"north"}}}.Connect(t, g.URL, rig.Session)
+		c.Call("resources/subscribe", `{"uri":"a://b"}`).Result()
+		g.Restart()
+		c.Tool("echo", "").Result()
+		for _, x := range up.All() {
+			rig.Equal(t, "X-Org of "+x.Method, x.R.Header.Get("X-Org"), "north")
+		}
+	})
 }

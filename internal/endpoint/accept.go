@@ -43,7 +43,7 @@ func (e *Endpoint) Accept(x *Exchange, owner fair.Holder) (err error) {
 		x.Session, err = e.resume(wire.First(x.R.Header, wire.HeaderSession), owner)
 	}
 	if err == nil && !x.begins {
-		err = e.catchUp(x.ctx, x.Session)
+		err = e.catchUp(x)
 	}
 	if err != nil {
 		return err

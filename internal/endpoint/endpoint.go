@@ -47,6 +47,8 @@ type Attachment interface {
 
 // A Twin is an Attachment whose session can go on in other processes, as it must be with Adopt.
 type Twin interface {
+	// Meet shows the request for which stored notes are about to be heard, as they are acted on in its caller's name.
+	Meet(x *Exchange)
 	// Hear takes what the session's copy in another process has told or noted, and may reply.
 	Hear(ctx context.Context, key string, value []byte) []byte
 	// Inherit takes over what a copy that is gone was doing for all.

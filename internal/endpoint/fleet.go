@@ -144,7 +144,8 @@ func (s *Session) Note(ctx context.Context, key string, value []byte) {
 }
 
 // catchUp hears the stored notes: when the session is new here, and after an outage.
-func (e *Endpoint) catchUp(ctx context.Context, s *Session) error {
+func (e *Endpoint) catchUp(x *Exchange) error {
+	ctx, s := x.ctx, x.Session
 	if now := e.outages.Load() + 1; e.opts.Adopt && s.caughtUp.Load() != now {
 		s.catchingUp.Lock()
 		defer s.catchingUp.Unlock()
@@ -153,6 +154,7 @@ func (e *Endpoint) catchUp(ctx context.Context, s *Session) error {
 			if notes[keyEnded] != nil {
 				notes = map[string][]byte{keyEnded: yes}
 			}
+			s.Attachment.(Twin).Meet(x)
 			for key, value := range notes {
 				e.hear(ctx, s, key, value)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/wire"
 )
@@ -15,6 +16,12 @@ const (
 )
 
 type sharedSubscription struct{ Public, Own string }
+
+// Meet makes x's caller the client's latest.
+func (c *client) Meet(x *endpoint.Exchange) {
+	v := viewer{snap: c.rt.current.Load(), who: x.Caller}
+	c.act(v.who, v.withHeaders(x.R.Header))
+}
 
 // Hear takes what the same client's state on another gateway, or on the last one, has told or noted.
 func (c *client) Hear(ctx context.Context, key string, value []byte) []byte {
