@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/rig"
@@ -27,8 +28,13 @@ func TestSubscriptionsAndLogLevelSurviveARestartWithoutRedis(t *testing.T) {
 
 		c.Listen("")
 		rig.Equal(t, "logs", len(c.Tool("log", "").Messages)-1, 1)
-		subscribed := slices.DeleteFunc(up.Events.All()[before:], func(event string) bool { return event[:3] != "sub" })
-		rig.Equal(t, "subscriptions", slices.Compact(slices.Sorted(slices.Values(subscribed))), []string{"subscribe alpha://doc/1", "subscribe alpha://doc/2"})
+		var subscribed []string
+		rig.Eventually(t, "the subscriptions are restored", func() bool {
+			subscribed = slices.DeleteFunc(up.Events.All()[before:], func(event string) bool { return event[:3] != "sub" })
+			subscribed = slices.Compact(slices.Sorted(slices.Values(subscribed)))
+			return len(subscribed) >= 2
+		})
+		rig.Equal(t, "subscriptions", subscribed, []string{"subscribe alpha://doc/1", "subscribe alpha://doc/2"})
 	})
 }
 
@@ -72,5 +78,38 @@ func TestASubscriptionIsRestoredWithTheCallersHeaders(t *testing.T) {
 		for _, x := range up.All() {
 			rig.Equal(t, "X-Org of "+x.Method, x.R.Header.Get("X-Org"), "north")
 		}
+	})
+}
+
+func TestAnUpstreamThatHangsDoesNotHoldUpARestoredSession(t *testing.T) {
+	t.Parallel()
+	var hangs atomic.Bool
+	awake := make(chan struct{})
+	slow := rig.Script{Before: func(x *rig.Exchange) bool {
+		if hangs.Load() {
+			select {
+			case <-awake:
+			case <-x.Done():
+			}
+		}
+		return false
+	}}.Start(t)
+	g := rig.Options{StateDir: t.TempDir()}.Start(t, `{"upstreams":[{"id":"a","namespace":"a","url":%q},{"id":"b","namespace":"b","url":%q}]}`,
+		slow.URL, rig.NewUpstream(t, rig.Session, nil).URL)
+	c := rig.Connect(t, g.URL, rig.Session)
+	for _, uri := range []rig.JSON{`"fold://a/a://1"`, `"fold://a/a://2"`} {
+		c.Call("resources/subscribe", `{"uri":`+uri+"}").Result()
+	}
+	g.Restart()
+	hangs.Store(true)
+	c.Tool("b__echo", "").Result()
+
+	close(awake)
+	rig.Eventually(t, "both subscriptions are restored", func() bool {
+		restored := map[string]bool{}
+		for _, x := range slow.Received("resources/subscribe")[2:] {
+			restored[x.Params.Text("uri")] = true
+		}
+		return len(restored) == 2
 	})
 }

@@ -289,24 +289,37 @@ func (l *Link) heldElsewhere(ctx context.Context, topic wire.Topic) bool {
 }
 
 // Mirror follows a subscription that the client made or ended at a twin, or made before a restart.
+// It waits for the upstream until ctx ends, and the work goes on.
 func (l *Link) Mirror(ctx context.Context, holder string, topic wire.Topic, held bool) {
 	if held {
 		_ = l.hold(holder, []wire.Topic{topic}) // the twin has applied the same bound
 	} else {
 		l.release(holder, func(t wire.Topic) bool { return t == topic })
 	}
-	conn := l.current.Load()
-	if conn == nil && l.reconnecting.Load() > 0 {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		l.follow(holder, topic, held)
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
+
+// follow brings the upstream into line with what Mirror has changed.
+func (l *Link) follow(holder string, topic wire.Topic, held bool) {
+	if l.current.Load() == nil && l.reconnecting.Load() > 0 {
 		return // the next session gets all that is held
 	}
 	// A failure leaves the last stream in place.
-	switch open, err := l.connect(ctx, true); {
+	switch conn, err := l.connect(l.ctx, true); {
 	case err != nil && held:
 		go l.reconnect()
 	case err != nil:
-	case open.Server.Stateless(): // it has no session to share, so each twin listens for itself
-		_, _ = l.subscribe(l.ctx, open, nil)
-	case conn != nil && held && l.opts.Peers == nil:
-		_, _ = l.subscribe(ctx, conn, []wire.Topic{topic})
+	case conn.Server.Stateless(): // it has no session to share, so each twin listens for itself
+		_, _ = l.subscribe(l.ctx, conn, nil)
+	case l.opts.Peers == nil && l.Holds(holder, topic): // an opening that was under way may have missed it
+		_, _ = l.subscribe(l.ctx, conn, []wire.Topic{topic})
 	}
 }

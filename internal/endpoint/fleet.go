@@ -24,6 +24,9 @@ const endLife = 7 * 24 * time.Hour
 // answerPatience lets an answer outlast a short outage: its call cannot go on without it, and clients send it once.
 const answerPatience = 3 * time.Second
 
+// catchUpPatience is how long a request waits for upstreams to take what the notes say. That goes on without it.
+const catchUpPatience = time.Second
+
 // The keys that the endpoint hears itself. All others go to the Attachment.
 const (
 	keyEnded   = "ended"
@@ -145,15 +148,17 @@ func (s *Session) Note(ctx context.Context, key string, value []byte) {
 
 // catchUp hears the stored notes: when the session is new here, and after an outage.
 func (e *Endpoint) catchUp(x *Exchange) error {
-	ctx, s := x.ctx, x.Session
+	s := x.Session
 	if now := e.outages.Load() + 1; e.opts.Adopt && s.caughtUp.Load() != now {
 		s.catchingUp.Lock()
 		defer s.catchingUp.Unlock()
 		if s.caughtUp.Load() != now {
-			notes := e.storedNotes(context.WithoutCancel(ctx), s)
+			notes := e.storedNotes(context.WithoutCancel(x.ctx), s)
 			if notes[keyEnded] != nil {
 				notes = map[string][]byte{keyEnded: yes}
 			}
+			ctx, cancel := context.WithTimeout(x.ctx, catchUpPatience)
+			defer cancel()
 			s.Attachment.(Twin).Meet(x)
 			for key, value := range notes {
 				e.hear(ctx, s, key, value)
