@@ -51,3 +51,13 @@ func TestKeepAliveCommentsHoldNoMemory(t *testing.T) {
 		rig.Equal(t, "result", rig.Connect(t, federation(t, littleMemory, up).URL, era).Tool("a__echo", "").Text(), "done")
 	})
 }
+
+func TestAParkedCallCountsWhereverItsBytesAre(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": elicit})
+	c := asked.Connect(t, federation(t, littleMemory, up).URL, rig.Stateless)
+	params := `{"name":"a__echo","_meta":{"pad":` + rig.Quote(strings.Repeat("x", 50_000)) + "}}"
+	rig.Equal(t, "the first", c.Call("tools/call", params).Result().Text("resultType"), "input_required")
+	c.Call("tools/call", params)
+	rig.Contains(t, c.Call("tools/call", params).WantError(-31041), "server.maxBufferedBytes")
+}

@@ -41,7 +41,7 @@ type Lot struct {
 	calls  map[*parkable]int // the stays of each that have not ended
 }
 
-// NewLot returns an empty lot, whose calls keep their arguments in memory.
+// NewLot returns an empty lot, whose calls keep their requests in memory.
 func NewLot(memory *fair.Pool) *Lot {
 	return &Lot{
 		places: &fair.Pool{Of: "calls that wait for input", Reason: "too_many_parked_calls", Total: fair.Limit{Max: maxParked}, Each: fair.Limit{Max: maxParkedPerCaller}},
@@ -63,7 +63,7 @@ func isParked(m *wire.Message) bool {
 // park returns the single-use requestState that resumes p.
 func (lot *Lot) park(p *parkable, client *endpoint.Session) (string, error) {
 	s := &space{call: p, client: client, meter: fair.Meter{Pool: lot.memory, Holder: client.Holder()}}
-	if err := s.meter.Add(len(p.arguments)); err != nil {
+	if err := s.meter.Add(p.size); err != nil {
 		return "", err
 	}
 	if err := lot.places.Take(client.Holder(), 1); err != nil {

@@ -30,7 +30,7 @@ func (l *Link) toSession(conn *connection, c *Call) (*wire.Message, error) {
 		return p.outcome(x)
 	}
 	p.subject, _ = m.Subject()
-	p.arguments = m.Params().Get("arguments")
+	p.arguments, p.size = m.Params().Get("arguments"), m.Size()
 	p.asked, p.done = make(chan struct{}, 1), make(chan struct{})
 	ctx, cancel := context.WithCancelCause(l.ctx)
 	p.cancel, call.Cancel = cancel, cancel
@@ -53,6 +53,7 @@ type parkable struct {
 	session         *upstream.Session
 	method, subject string
 	arguments       []byte
+	size            int // of the whole request
 	can             wire.Capabilities
 	cancel          context.CancelCauseFunc
 
