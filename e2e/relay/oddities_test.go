@@ -61,3 +61,15 @@ func TestAParkedCallCountsWhereverItsBytesAre(t *testing.T) {
 	c.Call("tools/call", params)
 	rig.Contains(t, c.Call("tools/call", params).WantError(-31041), "server.maxBufferedBytes")
 }
+
+func TestASubscriptionToAHugeURIIsRefused(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, nil)
+	c := rig.Connect(t, passthrough(t, up.URL).URL, rig.Session)
+	subscribe := func(size int) *rig.Reply {
+		return c.Call("resources/subscribe", `{"uri":`+rig.Quote("a://"+strings.Repeat("x", size-4))+"}")
+	}
+	rig.Contains(t, subscribe(8193).WantError(-32602), "uri_too_long", "8192 bytes")
+	subscribe(8192).Result()
+	rig.Equal(t, "subscriptions upstream", len(up.Received("resources/subscribe")), 1)
+}

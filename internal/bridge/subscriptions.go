@@ -2,12 +2,18 @@ package bridge
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/wire"
 )
+
+// maxTopicSize bounds a name that is kept for as long as its session.
+const maxTopicSize = 8 << 10
+
+var errTopicTooLong = wire.InvalidParams("uri_too_long", fmt.Sprintf("a subscription's URI may have %d bytes", maxTopicSize))
 
 // restore sets up on a new session what the client had on the last. A part that
 // fails is left for the next change, since calls work without it.
@@ -69,6 +75,9 @@ func (l *Link) hold(holder string, topics []wire.Topic) error {
 		l.topics = map[wire.Topic]map[string]struct{}{}
 	}
 	for _, topic := range topics {
+		if len(topic.Name) > maxTopicSize {
+			return errTopicTooLong
+		}
 		if l.topics[topic] == nil {
 			if len(l.topics) >= endpoint.MaxTopics {
 				return endpoint.ErrTooManyTopics
@@ -94,6 +103,14 @@ func (l *Link) release(holder string, match func(wire.Topic) bool) (orphans []wi
 		}
 	}
 	return orphans
+}
+
+// Subscribed reports whether holder has subscribed to exactly this topic.
+func (l *Link) Subscribed(holder string, topic wire.Topic) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, ok := l.topics[topic][holder]
+	return ok
 }
 
 // Holds reports whether holder has subscribed to something that covers a topic.
@@ -204,7 +221,7 @@ func (l *Link) changeSubscription(conn *connection, c *Call) (*wire.Message, err
 		l.unsubscribe(x.Context(), conn, holder, is)
 		return x.Result(wire.Empty), nil
 	}
-	repeated := l.Holds(holder, topic)
+	repeated := l.Subscribed(holder, topic)
 	if err := l.hold(holder, topics); err != nil {
 		return nil, err
 	}

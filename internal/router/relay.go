@@ -89,7 +89,7 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 		c.member.metrics.SessionReset()
 	}
 
-	if c.event.Method == wire.Unsubscribe || c.event.Method == wire.Subscribe && !l.Holds(c.x.Session.Hash, wire.Topic{Name: c.use.name}) {
+	if c.event.Method == wire.Unsubscribe || c.event.Method == wire.Subscribe && !l.Subscribed(c.x.Session.Hash, wire.Topic{Name: c.use.name}) {
 		l.unsubscribe(c.x.Session.Hash, c.public)
 		l.shareSubscription(c.x.Context(), c.public, "")
 	} else if c.event.Method == wire.Subscribe {
