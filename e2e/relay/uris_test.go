@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"strings"
 	"sync"
 	"testing"
 
@@ -142,4 +143,13 @@ func TestUpdatesCarryTheURIThatWasSubscribedTo(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTheSecretsOfARefusedURIStayOutOfTheLog(t *testing.T) {
+	t.Parallel()
+	g := federation(t, "", rig.NewUpstream(t, rig.Session, nil), rig.NewUpstream(t, rig.Session, nil))
+	rig.Connect(t, g.URL, rig.Session).Call("resources/read", `{"uri":"db://ann:hunter2@host/table?signature=c0ffee"}`).WantError(-32002)
+	rig.Eventually(t, "the failure is logged", func() bool { return strings.Contains(g.Log(), "host/table") })
+	lacks(t, g.Log(), "hunter2")
+	lacks(t, g.Log(), "c0ffee")
 }

@@ -114,7 +114,10 @@ func (rt *Router) logFailure(c *call, failure *wire.Error) {
 	} else if failure.Cause != nil {
 		level = slog.LevelWarn
 	}
-	rt.opts.Log.Log(c.x.R.Context(), level, "request failed", "requestId", c.event.RequestID, "method", audit.Clip(c.event.Method), "reason", failure.Reason, "error", failure)
+	if ctx := c.x.R.Context(); rt.opts.Log.Enabled(ctx, level) {
+		rt.opts.Log.Log(ctx, level, "request failed", "requestId", c.event.RequestID, "method", audit.Clip(c.event.Method), "reason", failure.Reason,
+			"error", secretParts.ReplaceAllString(failure.Error(), "$1$2"))
+	}
 }
 
 func outcomeOf(c *call, reply *wire.Message, failure *wire.Error) audit.Outcome {
