@@ -90,8 +90,11 @@ func (u *Upstream) canLeave(r *replica) bool {
 
 // Ready fails if every breaker is open. It lets a caller refuse a call before charging for it.
 func (u *Upstream) Ready() error {
-	wait := time.Duration(math.MaxInt64)
-	for _, r := range u.current.Load().replicas {
+	replicas, wait := u.current.Load().replicas, time.Duration(math.MaxInt64)
+	if slices.ContainsFunc(replicas, func(r *replica) bool { return r.breaker.Wait() == 0 }) {
+		return nil
+	}
+	for _, r := range replicas {
 		u.knock(r)
 		if wait = min(wait, r.breaker.Wait()); wait == 0 {
 			return nil
@@ -102,13 +105,14 @@ func (u *Upstream) Ready() error {
 
 // knock closes a circuit that opened on a closed port, if that port is open
 // again. A restart is then over as soon as it is over. The check burdens no
-// server, and stops for good if it is ever slow.
+// server, and stops for good if it ever times out. A busy gateway is slow to see
+// a refusal, so it gets as long as any connection.
 func (u *Upstream) knock(r *replica) {
 	refusal := r.refusing.Load()
 	if refusal == nil || r.breaker.Wait() == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(u.ctx, knockTime)
+	ctx, cancel := context.WithTimeout(u.ctx, u.Config().Timeouts.ConnectMs.Duration())
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, refusal.Net, refusal.Addr.String())
 	if err == nil {
@@ -118,8 +122,6 @@ func (u *Upstream) knock(r *replica) {
 		r.refusing.Store(nil)
 	}
 }
-
-const knockTime = 250 * time.Millisecond
 
 // admit asks r's breaker. If it admits, settle must follow.
 func (u *Upstream) admit(r *replica) (probe bool, err error) {
@@ -157,8 +159,8 @@ func (u *Upstream) settle(r *replica, probe bool, err error) {
 	if !errors.Is(err, syscall.ECONNREFUSED) || refusal == nil || refusal.Addr == nil {
 		refusal = nil
 	}
-	// A call that was broken off earlier may be the last to report.
-	if refusal != nil || reason(err) != ReasonFailed || r.breaker.Wait() == 0 {
+	// A call that began before the circuit opened may be the last to report.
+	if refusal != nil || probe || r.breaker.Wait() == 0 {
 		r.refusing.Store(refusal)
 	}
 	r.note(err)
