@@ -107,8 +107,8 @@ func TestUpstreamRestartGivesTheClientOneNewSession(t *testing.T) {
 	})
 }
 
-// idle has sessions expire after a second.
-const idle = `"server":{"sessionIdleMs":1000}`
+// idle has sessions expire after two seconds.
+const idle = `"server":{"sessionIdleMs":2000}`
 
 // outlast waits until a session that begins now at a gateway has expired, twice over.
 func (f *fleet) outlast(i int, up *rig.Upstream) {

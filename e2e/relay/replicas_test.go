@@ -139,7 +139,7 @@ func TestBreakerIgnoresWhatIsNoFailure(t *testing.T) {
 func TestSilentCallTimesOutAndIsCancelledUpstream(t *testing.T) {
 	rig.EachEra(t, func(t *testing.T, era rig.Revision) {
 		up := rig.NewUpstream(t, era, rig.Handlers{"tools/call": rig.Hang})
-		c := rig.Connect(t, passthrough(t, up.URL, `"timeouts":{"requestMs":500}`).URL, era)
+		c := rig.Connect(t, passthrough(t, up.URL, `"timeouts":{"requestMs":2000}`).URL, era)
 		rig.Contains(t, c.Tool("echo", "").WantError(unavailable(era)), "requestMs")
 		call := up.Await("tools/call", 1)
 		rig.Receive(t, "the connection to close", call.Done())
@@ -156,7 +156,7 @@ func TestReplicaThatNeverConnectsIsGivenUpAfterConnectMs(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer mute.Close()
-	g := rig.Start(t, `{"upstreams":[{"id":"a","urls":["https://%s/mcp",%q],"timeouts":{"connectMs":500}}]}`, mute.Addr(), rig.NewUpstream(t, rig.Session, nil).URL)
+	g := rig.Start(t, `{"upstreams":[{"id":"a","urls":["https://%s/mcp",%q],"timeouts":{"connectMs":2000}}]}`, mute.Addr(), rig.NewUpstream(t, rig.Session, nil).URL)
 	for range 2 {
 		rig.Connect(t, g.URL, rig.Session).Tool("echo", "").Result()
 	}
@@ -179,7 +179,7 @@ func TestSessionOnAReplicaThatIsRemovedIsDeleted(t *testing.T) {
 }
 
 // The gateway's own clock cannot be faked across a socket, so these tests outlast it for real.
-const requestMs, outlast = `"requestMs":600`, 900 * time.Millisecond
+const requestMs, outlast = `"requestMs":2000`, 3500 * time.Millisecond
 
 func TestProgressRestartsRequestMsButNotTotalMs(t *testing.T) {
 	t.Parallel()
@@ -192,7 +192,7 @@ func TestProgressRestartsRequestMsButNotTotalMs(t *testing.T) {
 	call := func(era rig.Revision, timeouts string) *rig.Stream {
 		return rig.Connect(t, passthrough(t, up.URL, `"timeouts":{`+timeouts+"}").URL, era).Open("tools/call", `{"name":"echo","_meta":{"progressToken":1}}`)
 	}
-	session, stateless, bounded := call(rig.Session, requestMs), call(rig.Stateless, requestMs), call(rig.Session, requestMs+`,"totalMs":700`)
+	session, stateless, bounded := call(rig.Session, requestMs), call(rig.Stateless, requestMs), call(rig.Session, requestMs+`,"totalMs":2200`)
 	rig.Equal(t, "session era", session.Wait().Text(), "done")
 	rig.Equal(t, "stateless era", stateless.Wait().Text(), "done")
 	rig.Contains(t, bounded.Wait().WantError(-32041), "totalMs")

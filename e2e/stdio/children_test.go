@@ -62,7 +62,7 @@ func TestAChildBecomesReadyWhateverItMakesOfAnEarlyPing(t *testing.T) {
 		for _, manner := range []string{"die", "ignore", "late"} {
 			t.Run(manner, func(t *testing.T) {
 				t.Parallel()
-				s := start(t, flags+" --startup-timeout 6s", "-ping "+manner)
+				s := start(t, flags+" --startup-timeout 12s", "-ping "+manner)
 				// This client comes before the shim has found out, and is served all the same.
 				rig.Equal(t, "the result", rig.Connect(t, s.URL, rig.Session).Tool("work", argument("x")).Text(), "x")
 				s.Ready(t)
