@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/foldmcp/fold/pkg/config"
 	"github.com/foldmcp/fold/pkg/gateway"
 )
+
+// closeTime is shorter than Patience, since a gateway may use it all on a peer that is gone.
+const closeTime = 15 * time.Second
 
 // Options are a gateway's surroundings.
 type Options struct {
@@ -86,7 +90,7 @@ func (g *Gateway) Stop() {
 }
 
 func (g *Gateway) close(t testing.TB) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTime)
 	defer cancel()
 	if err := g.Core.Close(ctx); err != nil {
 		t.Errorf("closing the gateway: %v", err)

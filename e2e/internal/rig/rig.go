@@ -25,8 +25,9 @@ const (
 // Eras holds one revision of each era.
 var Eras = []Revision{Session, Stateless}
 
-// Patience bounds every wait, so that a test fails rather than hangs.
-const Patience = 15 * time.Second
+// Patience bounds every wait, so that a test fails rather than hangs. It allows for the race
+// detector on a busy machine, and is below the default of timeouts.requestMs.
+const Patience = 45 * time.Second
 
 // Era names the revision's era.
 func (r Revision) Era() string { return Pick(r, "session", "stateless") }
