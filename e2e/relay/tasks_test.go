@@ -194,3 +194,12 @@ func TestTaskStaysWithItsReplica(t *testing.T) {
 		rig.Equal(t, "distinct tasks", len(owners), 4)
 	})
 }
+
+func TestATaskListThatFailsIsNoEmptyList(t *testing.T) {
+	t.Parallel()
+	up := taskServer(t, rig.Session, "a")
+	c := taskClient(t, federation(t, "", up).URL, rig.Session, "")
+	startTask(t, c, "a__echo")
+	up.Handle("tasks/list", func(x *rig.Exchange) { x.Fail(200, `{"code":-32603,"message":"broken"}`) })
+	rig.Equal(t, "reason", c.Call("tasks/list", "").WantError(-32041).Text("data", "reason"), "upstream_bad_response")
+}

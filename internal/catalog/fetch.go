@@ -18,7 +18,7 @@ const maxPages, maxItems = 10_000, 100_000
 func (s *Shelf) fetch(ctx context.Context, kind Kind, f *Fill, how reading, originals *[][]byte) (*List, error) {
 	k, list := kinds[kind], newList(kind)
 	size := 0
-	for pager := new(wire.Pager); ; size += len(pager.Params) {
+	for pager := new(wire.Pager); ; {
 		first := pager.Turns() == 0
 		reply, err := s.link.Ask(ctx, k.capability, k.method, pager.Params, f.caller, how == retried)
 		if err != nil {

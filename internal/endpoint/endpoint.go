@@ -105,6 +105,6 @@ func (e *Endpoint) Close() {
 	e.closed = true
 	e.mu.Unlock()
 	for _, s := range e.Sessions() {
-		e.remove(s, errShuttingDown, leftHere, nil)
+		e.remove(s, ErrShuttingDown, leftHere, nil)
 	}
 }

@@ -22,6 +22,8 @@ func (x *Exchange) IsPlumbing() bool {
 // cancellations, and the answers to requests that the client was sent.
 func (e *Endpoint) Plumb(x *Exchange) (reply *wire.Message, err error) {
 	switch m, s := x.Message, x.Session; {
+	case x.R.Method == http.MethodGet && !x.out.takesEvents:
+		err = errTakesNoEvents // before it takes the stream from another gateway
 	case x.R.Method == http.MethodGet:
 		s.claimStream(x.ctx)
 		err = x.serve(&stream{outbox: &s.backlog})

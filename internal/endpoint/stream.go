@@ -21,6 +21,8 @@ const (
 // ErrTooManyTopics refuses a subscription past MaxTopics.
 var ErrTooManyTopics = wire.InvalidParams("too_many_subscriptions", fmt.Sprintf("a client may have %d subscriptions", MaxTopics))
 
+var errTakesNoEvents = wire.Refusal(http.StatusNotAcceptable, "not_acceptable", "the Accept header must allow text/event-stream")
+
 // An outbox holds events until a stream writes them, so that no sender waits for a slow client.
 type outbox struct {
 	events []string
@@ -109,7 +111,7 @@ func (x *Exchange) Listen(filter wire.Filter) (*wire.Message, error) {
 // serve writes a stream's events until something ends it.
 func (x *Exchange) serve(st *stream) error {
 	if !x.out.takesEvents {
-		return wire.Refusal(http.StatusNotAcceptable, "not_acceptable", "the Accept header must allow text/event-stream")
+		return errTakesNoEvents
 	}
 	s := x.Session
 	if err := s.attach(st); err != nil {

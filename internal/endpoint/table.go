@@ -16,7 +16,8 @@ var (
 	ErrSessionOver = wire.Refusal(http.StatusNotFound, "unknown_session", "the session is over; send initialize again")
 	// ErrSessionEnded fails the calls of a session that ends.
 	ErrSessionEnded = wire.Unavailable("session_ended", "the session ended during the call", nil)
-	errShuttingDown = wire.Unavailable("shutting_down", "the server is shutting down", nil)
+	// ErrShuttingDown fails what comes too late.
+	ErrShuttingDown = wire.Unavailable("shutting_down", "the server is shutting down", nil)
 )
 
 // Sessions returns the live sessions.
@@ -80,7 +81,7 @@ func (e *Endpoint) tryAdd(s *Session) (*Session, error) {
 	case e.ended.Contains(s.digest):
 		return nil, ErrSessionOver
 	case e.closed:
-		return nil, errShuttingDown
+		return nil, ErrShuttingDown
 	default:
 		if err := e.opts.Sessions.Take(s.owner(), 1); err != nil {
 			return nil, err

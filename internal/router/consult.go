@@ -20,7 +20,8 @@ func (c *call) consult(reply *wire.Message) error {
 	} else { // the relay may rewrite the request, or take it away
 		c.params = c.x.Message.Params().Bytes()
 	}
-	if !h.Wants(phase) {
+	// A subscription that the upstream has taken is in force, and its result is empty.
+	if !h.Wants(phase) || reply != nil && reply.Result() != nil && c.event.Method == wire.Subscribe {
 		return nil
 	}
 	q := c.query(phase, c.member, c.event.Method, c.use.name)

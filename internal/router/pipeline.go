@@ -2,7 +2,9 @@ package router
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"github.com/foldmcp/fold/internal/audit"
@@ -44,10 +46,20 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer c.release()
 	c.x.Init(w, r)
 	rt.enter(c)
-	reply, err := rt.admit(c)
+	reply, err := survive(rt.admit, c)
 	rt.exit(c, reply, err)
 	c.release()
 	c.x.Linger()
+}
+
+// survive turns a panic into an error, so that the request still takes the one exit, which gives back what it holds.
+func survive(stages func(*call) (*wire.Message, error), c *call) (reply *wire.Message, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			reply, err = nil, fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return stages(c)
 }
 
 func (c *call) release() {
@@ -159,7 +171,7 @@ func (rt *Router) batch(c *call) error {
 		rt.enter(element)
 		var reply *wire.Message
 		if err == nil {
-			reply, err = rt.dispatch(element)
+			reply, err = survive(rt.dispatch, element)
 		}
 		rt.exit(element, reply, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/foldmcp/fold/internal/fair"
 )
@@ -33,9 +34,17 @@ func (rt *Router) makeRoom(ctx context.Context, src *source, newcomer fair.Holde
 	}
 	victim := slices.MaxFunc(open, func(a, b *link) int {
 		x, y := a.client.session, b.client.session
-		return cmp.Or(tenants[x.Tenant]-tenants[y.Tenant], principals[x.Owner]-principals[y.Owner], cmp.Compare(a.Unused(), b.Unused()))
+		return cmp.Or(tenants[x.Tenant]-tenants[y.Tenant], principals[x.Owner]-principals[y.Owner], cmp.Compare(a.unused(), b.unused()))
 	})
 	rt.opts.Log.Warn("the upstream is full, so a session of the caller that has most is ended", "upstream", src.ID, "session", victim.client.session.Hash)
 	victim.Evict(ctx)
 	return true
+}
+
+// unused counts a running task as use.
+func (l *link) unused() time.Duration {
+	if l.client.session.Held() {
+		return 0
+	}
+	return l.Unused()
 }

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -98,11 +99,15 @@ func (c *call) readTasks(ctx context.Context, home taskHome, wanted map[string]s
 		if err != nil {
 			return nil, err
 		}
-		for _, report := range reply.Result().Open("tasks").Children() {
+		if reply.Result() == nil && reply.Code() != wire.CodeMethodNotFound && !pager.Doubtful() {
+			return nil, wire.Unavailable(upstream.ReasonBadResponse, fmt.Sprintf("upstream %q answered tasks/list with error %d", home.member.ID, reply.Code()), nil)
+		}
+		reply.Result().Visit("tasks", func(report *wire.Node) bool {
 			if public, ok := wanted[report.Text("taskId")]; ok {
 				reports[public] = report.SetText("taskId", public).Bytes()
 			}
-		}
+			return false
+		})
 		if len(reports) == len(wanted) || !pager.Turn(reply.Result()) {
 			return reports, nil
 		}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/foldmcp/fold/internal/endpoint"
 	"github.com/foldmcp/fold/internal/process"
 	"github.com/foldmcp/fold/internal/upstream"
 	"github.com/foldmcp/fold/internal/wire"
@@ -76,7 +77,7 @@ func (n *nursery) start() (*child, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ctx.Err() != nil {
-		return nil, errDraining
+		return nil, endpoint.ErrShuttingDown
 	}
 	p, err := process.Start(n.opts.Command, n.opts.Log)
 	if err != nil {

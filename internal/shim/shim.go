@@ -99,12 +99,10 @@ func New(opts Options) *Shim {
 // Ready returns nil once a child has answered, for as long as children do.
 func (s *Shim) Ready() error {
 	if s.endpoint.Draining() {
-		return errDraining
+		return endpoint.ErrShuttingDown
 	}
 	return s.nursery.ready()
 }
-
-var errDraining = wire.Unavailable("shutting_down", "the server is shutting down", nil)
 
 // Drain drops readiness, ends the idle streams, and waits until no call is parked. Calls go on.
 func (s *Shim) Drain(ctx context.Context) {
