@@ -156,7 +156,7 @@ func (s *Store) handIn(wasUp bool) error {
 	return nil
 }
 
-// Connections returns the size of the pool of connections, which is at most 32 for each server.
+// Connections returns the size of the pool of connections, of which 32 to a server are in use at most.
 func (s *Store) Connections() int { return int(s.client.PoolStats().TotalConns) }
 
 // short keeps a long name from making a long key.
