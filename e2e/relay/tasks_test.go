@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -202,4 +203,12 @@ func TestATaskListThatFailsIsNoEmptyList(t *testing.T) {
 	startTask(t, c, "a__echo")
 	up.Handle("tasks/list", func(x *rig.Exchange) { x.Fail(200, `{"code":-32603,"message":"broken"}`) })
 	rig.Equal(t, "reason", c.Call("tasks/list", "").WantError(-32041).Text("data", "reason"), "upstream_bad_response")
+}
+
+func TestATaskWithAnIDOfAnyLengthIsNotStored(t *testing.T) {
+	t.Parallel()
+	up := taskServer(t, rig.Session, "a")
+	up.Handle("tools/call", rig.Returns(`{"task":{"taskId":`+rig.Quote(strings.Repeat("1", 10<<10))+"}}"))
+	refusal := taskClient(t, federation(t, "", up).URL, rig.Session, "").Call("tools/call", `{"name":"a__echo","task":{}}`).WantError(-32041)
+	rig.Contains(t, refusal.Text("message"), "1024 bytes")
 }

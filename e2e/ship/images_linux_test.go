@@ -37,7 +37,7 @@ func runImages(t *testing.T, context string) {
 	docker := func(args ...string) string { return dockertest.Docker(t, args...) }
 	for _, image := range commands {
 		docker("build", "--target", image, "--tag", image+":dev", context)
-		contains(t, docker("inspect", "--format", "{{.Config.User}}", image+":dev"), "65532:65532")
+		rig.Contains(t, docker("inspect", "--format", "{{.Config.User}}", image+":dev"), "65532:65532")
 	}
 	start := func(name string, args ...string) {
 		docker(append([]string{"run", "--detach", "--name", name, "--network=host", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"}, args...)...)
@@ -66,10 +66,10 @@ func runImages(t *testing.T, context string) {
 
 	client := rig.Connect(t, "http://127.0.0.1:8080/mcp", rig.Session)
 	for _, name := range []string{"static", "found"} {
-		contains(t, client.Tool(name+"__hello", "{}").Text(), name)
+		rig.Contains(t, client.Tool(name+"__hello", "{}").Text(), name)
 	}
 	for _, name := range []string{"gateway", "discovery", "static", "found"} {
 		docker("stop", "--time=35", name)
-		contains(t, docker("inspect", "--format", "exit {{.State.ExitCode}}", name), "exit 0")
+		rig.Contains(t, docker("inspect", "--format", "exit {{.State.ExitCode}}", name), "exit 0")
 	}
 }

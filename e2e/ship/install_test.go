@@ -80,7 +80,7 @@ func (r *release) has(want string) {
 			kinds = append(kinds, kind)
 		}
 	}
-	equal(r.t, "the kinds", strings.Join(kinds, " "), want)
+	rig.Equal(r.t, "the kinds", strings.Join(kinds, " "), want)
 }
 
 func (r *release) rights(namespace string) (rights string) {
@@ -93,13 +93,6 @@ func (r *release) rights(namespace string) (rights string) {
 		}
 	}
 	return rights
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }
 
 func TestHelmInstall(t *testing.T) {
@@ -118,49 +111,51 @@ func TestHelmInstall(t *testing.T) {
 	checks := map[string]func(*testing.T, *release){
 		"single": func(t *testing.T, r *release) {
 			r.has("Deployment")
-			equal(t, "rights", r.rights("tools"), "")
-			equal(t, "pull policy", r.pod().Text("containers", "0", "imagePullPolicy"), "Never")
+			rig.Equal(t, "rights", r.rights("tools"), "")
+			rig.Equal(t, "pull policy", r.pod().Text("containers", "0", "imagePullPolicy"), "Never")
 			before := r.pod()
 			r.helm("upgrade", "--reuse-values", "--set", "config.policy.defaultDecision=deny")
-			equal(t, "a new policy starts a rollout", r.pod() != before, true)
+			rig.Equal(t, "a new policy starts a rollout", r.pod() != before, true)
 			r.helm("upgrade", "--reuse-values", "--set", "config.server.budget.period=day,config.server.budget.upstreamCalls=9")
 			r.has("Deployment PersistentVolumeClaim")
 		},
 		"budget": func(t *testing.T, r *release) {
 			r.has("Deployment PersistentVolumeClaim")
-			equal(t, "strategy", r.find("Deployment").Text("spec", "strategy", "type"), "Recreate")
-			contains(t, string(r.pod().Get("volumes")), `"claimName": "`+r.find("PersistentVolumeClaim").Text("metadata", "name"))
+			rig.Equal(t, "strategy", r.find("Deployment").Text("spec", "strategy", "type"), "Recreate")
+			rig.Contains(t, string(r.pod().Get("volumes")), `"claimName": "`+r.find("PersistentVolumeClaim").Text("metadata", "name"))
 			config := rig.JSON(r.file("fold.config.json"))
-			equal(t, "a large number", config.Get("upstreams", "0", "budget", "upstreamCalls"), "25000000")
-			equal(t, "a query", config.Text("upstreams", "0", "url"), "https://search.example.com/mcp?a=1&b=2")
+			rig.Equal(t, "a large number", config.Get("upstreams", "0", "budget", "upstreamCalls"), "25000000")
+			rig.Equal(t, "a query", config.Text("upstreams", "0", "url"), "https://search.example.com/mcp?a=1&b=2")
 		},
 		"spool": func(t *testing.T, r *release) {
 			r.has("StatefulSet PodDisruptionBudget")
-			equal(t, "replicas", r.find("StatefulSet").Int("spec", "replicas"), 3)
+			rig.Equal(t, "replicas", r.find("StatefulSet").Int("spec", "replicas"), 3)
 		},
 		"fleet": func(t *testing.T, r *release) {
 			r.has("Deployment ConfigMap HorizontalPodAutoscaler PodDisruptionBudget Ingress NetworkPolicy ServiceMonitor PrometheusRule")
-			equal(t, "rights", r.rights("default"), "services[get list]")
-			equal(t, "variables", strings.Join(r.pod().Get("containers", "0", "env").Each("name"), " "), "FOLD_CLIENT_SECRET REDIS_URL SEARCH_KEY")
-			equal(t, "credential hosts", flagOf(r.pod().Get("initContainers", "0"), "--allow-credential-hosts"), "*.prod.svc.cluster.local,login.example.com")
-			equal(t, "dashboard", r.find("ConfigMap").Text("data", "fold.json"), string(read(t, chart+"/files/dashboard.json")))
-			contains(t, r.find("PrometheusRule").Text("spec", "groups", "0", "rules", "0", "expr"), `job="fold-metrics",namespace="fleet"`)
-			contains(t, string(rig.JSON(r.file("fold.config.json")).Get("server", "allowedHosts")), `"mcp.example.com"`)
+			rig.Equal(t, "rights", r.rights("default"), "services[get list]")
+			rig.Equal(t, "variables", strings.Join(r.pod().Get("containers", "0", "env").Each("name"), " "), "FOLD_CLIENT_SECRET REDIS_URL SEARCH_KEY")
+			rig.Equal(t, "credential hosts", flagOf(r.pod().Get("initContainers", "0"), "--allow-credential-hosts"), "*.prod.svc.cluster.local,login.example.com")
+			rig.Equal(t, "dashboard", r.find("ConfigMap").Text("data", "fold.json"), string(read(t, chart+"/files/dashboard.json")))
+			rig.Contains(t, r.find("PrometheusRule").Text("spec", "groups", "0", "rules", "0", "expr"), `job="fold-metrics",namespace="fleet"`)
+			rig.Contains(t, string(rig.JSON(r.file("fold.config.json")).Get("server", "allowedHosts")), `"mcp.example.com"`)
+			r.helm("upgrade", "--reuse-values", "--set", "config.server.budget.period=day,config.server.budget.upstreamCalls=9")
+			rig.Equal(t, "claims for a budget", len(r.find("StatefulSet").Get("spec", "volumeClaimTemplates").Items()), 1)
 		},
 		"sidecars": func(t *testing.T, r *release) {
-			equal(t, "rights in its namespace", r.rights("tools"), "services[get list watch]pods[list watch]")
-			equal(t, "rights elsewhere", r.rights("default"), "")
+			rig.Equal(t, "rights in its namespace", r.rights("tools"), "services[get list watch]pods[list watch]")
+			rig.Equal(t, "rights elsewhere", r.rights("default"), "")
 			servesThroughSidecars(t, r)
 			before := r.pod()
 			r.helm("upgrade", "--reuse-values", "--set", "config.policy.defaultDecision=deny")
-			equal(t, "hotReload keeps the Pods", r.pod() == before, true)
+			rig.Equal(t, "hotReload keeps the Pods", r.pod() == before, true)
 			r.helm("upgrade", "--reuse-values", "--set", "config.routing.pageSize=10")
-			equal(t, "a fixed section starts a rollout", r.pod() != before, true)
+			rig.Equal(t, "a fixed section starts a rollout", r.pod() != before, true)
 		},
 	}
 	files, err := filepath.Glob(chart + "/ci/*-values.yaml")
 	must(t, err)
-	equal(t, "sets of values", len(files), len(checks))
+	rig.Equal(t, "sets of values", len(files), len(checks))
 	for name, check := range checks {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

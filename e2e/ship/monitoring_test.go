@@ -49,7 +49,7 @@ func TestPrometheusAcceptsTheRulesAndQueries(t *testing.T) {
 	run(t, "", nil, "promtool", "check", "rules", chart+"/files/alerts.yaml", write(t, t.TempDir(), "dashboard.yaml", rules))
 	run(t, "testdata", nil, "promtool", "test", "rules", "alerts.yaml")
 	for name := range alertQueries(t) {
-		contains(t, string(read(t, "testdata/alerts.yaml")), `alertname="`+name+`"`)
+		rig.Contains(t, string(read(t, "testdata/alerts.yaml")), `alertname="`+name+`"`)
 	}
 }
 
@@ -127,6 +127,6 @@ func TestQueriesNameWhatTheGatewayServes(t *testing.T) {
 		return nil
 	})
 	for _, wrong := range []string{`fold_request_total{}`, `fold_requests_total{outcome=~"error|failed"}`, `sum by (tenant) (fold_sessions{})`} {
-		equal(t, "what is missing for "+wrong, len(missing(wrong, scrape)), 1)
+		rig.Equal(t, "what is missing for "+wrong, len(missing(wrong, scrape)), 1)
 	}
 }

@@ -17,7 +17,7 @@ import (
 // file returns a file of the Secret that the Pod mounts.
 func (r *release) file(name string) string {
 	secret := r.find("Secret")
-	equal(r.t, "the mounted Secret", r.pod().Text("volumes", "0", "secret", "secretName"), secret.Text("metadata", "name"))
+	rig.Equal(r.t, "the mounted Secret", r.pod().Text("volumes", "0", "secret", "secretName"), secret.Text("metadata", "name"))
 	text, err := base64.StdEncoding.DecodeString(secret.Text("data", name))
 	must(r.t, err)
 	return string(text)
@@ -82,11 +82,11 @@ func servesThroughSidecars(t *testing.T, r *release) {
 		return nil
 	})
 	_, status := producer.Get("/status")
-	contains(t, status, "reserved")
+	rig.Contains(t, status, "reserved")
 
 	client := rig.Connect(t, gateway.URL, rig.Session)
-	contains(t, client.Tool("tools-taken__get-env", "{}").Text(), `"GREETING": "hello"`)
-	contains(t, strings.Join(client.Call("tools/list", "{}").Result().Get("tools").Each("name"), " "), "memory__read_graph", "tools-search__")
+	rig.Contains(t, client.Tool("tools-taken__get-env", "{}").Text(), `"GREETING": "hello"`)
+	rig.Contains(t, strings.Join(client.Call("tools/list", "{}").Result().Get("tools").Each("name"), " "), "memory__read_graph", "tools-search__")
 
 	statusFor := func(host string, request *http.Request) int {
 		request.Host = host
@@ -95,11 +95,11 @@ func servesThroughSidecars(t *testing.T, r *release) {
 		return response.StatusCode
 	}
 	for host, want := range map[string]int{"fold:8080": 200, "fold.sidecars.svc.cluster.local:8080": 200, "fold.other.svc": 403} {
-		equal(t, "a call to "+host, statusFor(host, client.NewRequest(http.MethodPost, client.Message("ping", ""))), want)
+		rig.Equal(t, "a call to "+host, statusFor(host, client.NewRequest(http.MethodPost, client.Message("ping", ""))), want)
 	}
 	for _, probe := range []string{"startupProbe", "livenessProbe", "readinessProbe"} {
 		request, err := http.NewRequest(http.MethodGet, gateway.Base+r.pod().Text("containers", "0", probe, "httpGet", "path"), nil)
 		must(t, err)
-		equal(t, probe+" with the Pod's address as Host", statusFor("10.1.2.3:8080", request), 200)
+		rig.Equal(t, probe+" with the Pod's address as Host", statusFor("10.1.2.3:8080", request), 200)
 	}
 }

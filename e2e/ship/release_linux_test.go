@@ -46,7 +46,7 @@ func TestSnapshot(t *testing.T) {
 
 	for _, platform := range []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64"} {
 		name, suffix := "fold_"+version+"_"+platform, ""
-		contains(t, sums, name)
+		rig.Contains(t, sums, name)
 		if platform == "windows_amd64" {
 			suffix = ".exe"
 			run(t, dist, nil, "python3", "-m", "zipfile", "--extract", name+".zip", unpacked)
@@ -65,10 +65,10 @@ func TestSnapshot(t *testing.T) {
 
 	dir := filepath.Join(unpacked, "fold_"+version+"_linux_"+runtime.GOARCH)
 	for _, command := range commands {
-		contains(t, run(t, dir, nil, "./"+command, "--version"), version)
+		rig.Contains(t, run(t, dir, nil, "./"+command, "--version"), version)
 	}
 	run(t, dir, nil, "./fold", "--validate", "--config", "config/fold.config.json")
-	contains(t, string(read(t, dir+"/config/fold.config.json")), `"$schema": "./fold.config.schema.json"`)
+	rig.Contains(t, string(read(t, dir+"/config/fold.config.json")), `"$schema": "./fold.config.schema.json"`)
 	if run(t, dir, nil, "./fold", "--schema") != string(read(t, dir+"/config/fold.config.schema.json")) {
 		t.Error("the archive's schema is not its gateway's")
 	}
@@ -79,7 +79,7 @@ func builtFor(t *testing.T, path, platform string) {
 	info, err := buildinfo.ReadFile(path)
 	must(t, err)
 	goos, goarch, _ := strings.Cut(platform, "_")
-	contains(t, info.String(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch, "/cmd/"+strings.TrimSuffix(filepath.Base(path), ".exe")+"\n")
+	rig.Contains(t, info.String(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch, "/cmd/"+strings.TrimSuffix(filepath.Base(path), ".exe")+"\n")
 	if goos != "linux" {
 		return
 	}
@@ -117,9 +117,9 @@ func federate(t *testing.T, bin string) {
 	})
 	for _, revision := range rig.Eras {
 		client := rig.ConnectSDK(t, gateway.URL, revision)
-		contains(t, client.Tool("everything__echo", map[string]any{"message": "hello"}), "Echo: hello")
-		contains(t, client.Tool("files__list_allowed_directories", nil), "Allowed directories")
+		rig.Contains(t, client.Tool("everything__echo", map[string]any{"message": "hello"}), "Echo: hello")
+		rig.Contains(t, client.Tool("files__list_allowed_directories", nil), "Allowed directories")
 	}
 	plain := rig.Connect(t, gateway.URL, rig.Session)
-	contains(t, plain.Tool("files__read_text_file", `{"path": `+rig.Quote(note)+`}`).Text(), "from the archive")
+	rig.Contains(t, plain.Tool("files__read_text_file", `{"path": `+rig.Quote(note)+`}`).Text(), "from the archive")
 }

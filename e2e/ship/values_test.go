@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/foldmcp/fold/e2e/internal/proc"
+	"github.com/foldmcp/fold/e2e/internal/rig"
 )
 
 func TestChartRefuses(t *testing.T) {
 	t.Parallel()
 	out, _ := exec.Command("helm", "template", chart).CombinedOutput()
-	contains(t, string(out), "there is nothing to serve")
+	rig.Contains(t, string(out), "there is nothing to serve")
 
 	const redis, upstream = "redis.urlSecret.name=redis,", "config.upstreams[0]."
 	for set, want := range map[string]string{
@@ -39,7 +40,7 @@ func TestChartRefuses(t *testing.T) {
 		if err == nil {
 			t.Errorf("the chart accepts %s", set)
 		} else {
-			contains(t, string(out), want)
+			rig.Contains(t, string(out), want)
 		}
 	}
 }
@@ -61,7 +62,7 @@ func TestHotReloadRollsPodsOnlyForFixedSections(t *testing.T) {
 		"config.pinning.lockFile=/etc/fold.lock":   false,
 		"config.routing.pageSize=10":               true,
 	} {
-		equal(t, "a rollout for "+set, secretName("hotReload=true,"+set) != before, rolls)
+		rig.Equal(t, "a rollout for "+set, secretName("hotReload=true,"+set) != before, rolls)
 	}
 }
 

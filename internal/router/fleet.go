@@ -118,7 +118,7 @@ func (rt *Router) sharing(key string, cfg config.Upstream) *catalog.Sharing {
 // inherit takes over the upstream streams that a gateway left behind.
 func (rt *Router) inherit() {
 	var taking errgroup.Group
-	taking.SetLimit(64)
+	taking.SetLimit(16) // fewer than the connections to Redis, which calls need too
 	for _, s := range rt.endpoint.Sessions() {
 		taking.Go(func() error { clientOf(s).Inherit(); return nil })
 	}

@@ -3,6 +3,7 @@ package router
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ const (
 	taskGrace = 24 * time.Hour
 	// longestTask also stands in for a life without limit.
 	longestTask = 7 * 24 * time.Hour
+	maxTaskID   = 1 << 10
 )
 
 var errUnknownTask = &wire.Error{Code: wire.CodeNotFound, Reason: "unknown_task", Message: "there is no such task"}
@@ -124,6 +126,9 @@ func (rt *Router) trackTask(c *call, served upstream.Handle, result *wire.Node) 
 		return nil
 	}
 	t := task{Upstream: c.member.ID, Session: served, ID: report.Text("taskId"), Tool: c.use.name}
+	if len(t.ID) > maxTaskID {
+		return wire.Unavailable(upstream.ReasonBadResponse, fmt.Sprintf("the upstream's id for the task is over %d bytes", maxTaskID), nil)
+	}
 	t.public = c.client.taskID(c.member.source, served, t.ID)
 	life := longestTask
 	if ms, err := strconv.ParseUint(string(report.Get(ttlMember)), 10, 40); err == nil {

@@ -58,10 +58,10 @@ imagePullPolicy: {{ default (ternary "IfNotPresent" "Never" (contains "/" .repos
 {{- define "fold.persistent" -}}
 {{- $config := include "fold.config" . | fromJson -}}
 {{- $needed := false -}}
-{{- if not .Values.redis.urlSecret.name -}}
 {{- range concat $config.upstreams (default list $config.tenants) (list $config.server) -}}
 {{- $needed = or $needed .budget -}}
 {{- end -}}
+{{- if not .Values.redis.urlSecret.name -}}
 {{- $needed = or $needed (dig "auth" "ema" false $config) -}}
 {{- end -}}
 {{- range dig "audit" "sinks" list $config -}}
