@@ -132,15 +132,15 @@ func TestHelmInstall(t *testing.T) {
 			rig.Equal(t, "replicas", r.find("StatefulSet").Int("spec", "replicas"), 3)
 		},
 		"fleet": func(t *testing.T, r *release) {
-			r.has("Deployment ConfigMap HorizontalPodAutoscaler PodDisruptionBudget Ingress NetworkPolicy ServiceMonitor PrometheusRule")
+			r.has("StatefulSet ConfigMap HorizontalPodAutoscaler PodDisruptionBudget Ingress NetworkPolicy ServiceMonitor PrometheusRule")
 			rig.Equal(t, "rights", r.rights("default"), "services[get list]")
 			rig.Equal(t, "variables", strings.Join(r.pod().Get("containers", "0", "env").Each("name"), " "), "FOLD_CLIENT_SECRET REDIS_URL SEARCH_KEY")
 			rig.Equal(t, "credential hosts", flagOf(r.pod().Get("initContainers", "0"), "--allow-credential-hosts"), "*.prod.svc.cluster.local,login.example.com")
 			rig.Equal(t, "dashboard", r.find("ConfigMap").Text("data", "fold.json"), string(read(t, chart+"/files/dashboard.json")))
 			rig.Contains(t, r.find("PrometheusRule").Text("spec", "groups", "0", "rules", "0", "expr"), `job="fold-metrics",namespace="fleet"`)
 			rig.Contains(t, string(rig.JSON(r.file("fold.config.json")).Get("server", "allowedHosts")), `"mcp.example.com"`)
-			r.helm("upgrade", "--reuse-values", "--set", "config.server.budget.period=day,config.server.budget.upstreamCalls=9")
-			rig.Equal(t, "claims for a budget", len(r.find("StatefulSet").Get("spec", "volumeClaimTemplates").Items()), 1)
+			r.helm("upgrade", "--reuse-values", "--set", "state.persistent=false")
+			r.has("Deployment ConfigMap HorizontalPodAutoscaler PodDisruptionBudget Ingress NetworkPolicy ServiceMonitor PrometheusRule")
 		},
 		"sidecars": func(t *testing.T, r *release) {
 			rig.Equal(t, "rights in its namespace", r.rights("tools"), "services[get list watch]pods[list watch]")
