@@ -50,7 +50,7 @@ func TestOneUpstreamLeavesACallerRoomForOthers(t *testing.T) {
 		if err := p.Take(Holder{Caller: "ann"}, 1); err != nil {
 			return err
 		}
-		err := p.Route(Holder{Caller: "ann", Upstream: upstream})
+		err := p.Enter(Route{Caller: "ann", Upstream: upstream})
 		if err != nil {
 			p.Give(Holder{Caller: "ann"}, 1)
 		}

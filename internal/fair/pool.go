@@ -33,7 +33,7 @@ type Pool struct {
 	mu                          sync.Mutex
 	total                       int
 	callers, tenants, upstreams tally[string]
-	routes                      tally[Holder]
+	routes                      tally[Route]
 }
 
 // A tally forgets a key that holds nothing, so it is no larger than its pool.
@@ -41,8 +41,10 @@ type tally[K comparable] map[K]int
 
 func (t *tally[K]) add(key K, n int) {
 	var none K
+	if key == none {
+		return
+	}
 	switch held := (*t)[key] + n; {
-	case key == none:
 	case held == 0:
 		delete(*t, key)
 	case *t == nil:
@@ -96,34 +98,37 @@ func (p *Pool) add(h Holder, n int) {
 	p.upstreams.add(h.Upstream, n)
 }
 
-// Route says that one of the things which h took without an upstream is for h.Upstream.
-// It fails if that has had its share of the pool, or of the caller's part. A zero h needs no share.
-func (p *Pool) Route(h Holder) error {
-	if h.Upstream == "" {
+// A Route is a caller's way to one upstream. The zero value has no bound.
+type Route struct{ Caller, Upstream string }
+
+// Enter says that one of the things which the caller has taken is for the upstream.
+// It fails if that has had its share of the pool, or of the caller's part.
+func (p *Pool) Enter(r Route) error {
+	if r.Upstream == "" {
 		return nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case !p.Each.shares(p.routes[h], p.callers[h.Caller]-1):
+	case !p.Each.shares(p.routes[r], p.callers[r.Caller]-1):
 		return p.refusal("the upstream has had its share of the caller's", p.Each)
-	case !p.Total.shares(p.upstreams[h.Upstream], p.total-1):
+	case !p.Total.shares(p.upstreams[r.Upstream], p.total-1):
 		return p.refusal("the upstream has had its share of the", p.Total)
 	}
-	p.routes.add(h, 1)
-	p.upstreams.add(h.Upstream, 1)
+	p.routes.add(r, 1)
+	p.upstreams.add(r.Upstream, 1)
 	return nil
 }
 
-// Unroute undoes Route.
-func (p *Pool) Unroute(h Holder) {
-	if h.Upstream == "" {
+// Leave undoes Enter.
+func (p *Pool) Leave(r Route) {
+	if r.Upstream == "" {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.routes.add(h, -1)
-	p.upstreams.add(h.Upstream, -1)
+	p.routes.add(r, -1)
+	p.upstreams.add(r.Upstream, -1)
 }
 
 func (p *Pool) refusal(lead string, l Limit) error {

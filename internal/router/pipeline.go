@@ -122,10 +122,10 @@ func (rt *Router) dispatch(c *call) (*wire.Message, error) {
 		return nil, err
 	}
 	share := c.share()
-	if err := rt.calls.Route(share); err != nil {
+	if err := rt.calls.Enter(share); err != nil {
 		return nil, err
 	}
-	defer rt.calls.Unroute(share)
+	defer rt.calls.Leave(share)
 	if err := c.consult(nil); err != nil {
 		return nil, err
 	}

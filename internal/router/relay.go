@@ -35,11 +35,11 @@ func (rt *Router) precheck(c *call) error {
 }
 
 // share is what keeps an upstream that hangs from holding all the calls that a caller, or the gateway, may have.
-func (c *call) share() fair.Holder {
+func (c *call) share() fair.Route {
 	if len(c.snap.members) == 1 || c.x.ID() == nil || c.undoes {
-		return fair.Holder{}
+		return fair.Route{}
 	}
-	return fair.Holder{Caller: c.x.Session.Holder().Caller, Upstream: c.member.ID}
+	return fair.Route{Caller: c.x.Session.Holder().Caller, Upstream: c.member.ID}
 }
 
 // refused records an upstream call that a guard stopped.

@@ -26,8 +26,10 @@ type Message struct {
 
 // A room holds the index of a typical message, so that parsing one allocates next to nothing.
 type room struct {
-	members                [20]member
-	nodes                  [2]Node
+	members [20]member
+	nodes   [2]Node
+	// On the stack, this would double that of every connection's goroutine.
+	scratch                [12]member
 	memberCount, nodeCount int
 }
 
@@ -80,7 +82,9 @@ func newResponse(id, outcome, value []byte) *Message {
 func Parse(text []byte) (*Message, error) {
 	m := &Message{room: rooms.Get().(*room)}
 	s := scanner{text: text, message: m}
-	if end := s.whole(&m.root); s.crowded {
+	end := s.whole(&m.root, m.room.scratch[:])
+	clear(m.room.scratch[:])
+	if s.crowded {
 		return nil, InvalidRequest("too_many_members", "a message, its params, result and _meta may each have "+strconv.Itoa(maxMembers)+" members")
 	} else if end < 0 {
 		return nil, malformed(^end)

@@ -203,6 +203,7 @@ func (n *Node) Visit(name string, visit func(element *Node) (edited bool)) {
 		return
 	}
 	var element Node
+	var scratch [8]member
 	var edited []byte
 	copied := 0
 	for at, end := 0, 0; s.peek(at) == ',' || at == 0; at = s.space(end) {
@@ -210,7 +211,7 @@ func (n *Node) Visit(name string, visit func(element *Node) (edited bool)) {
 			end = s.value(at, 1)
 		} else {
 			element = Node{members: element.members[:0]}
-			if end = s.node(&element, at, 1); end > 0 && visit(&element) {
+			if end = s.node(&element, at, 1, scratch[:]); end > 0 && visit(&element) {
 				if edited == nil {
 					edited = make([]byte, 0, len(s.text)*3/2)
 				}

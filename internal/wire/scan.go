@@ -40,17 +40,18 @@ func ParseNode(text []byte) *Node {
 		return nil
 	}
 	n := new(Node)
-	if s.whole(n) < 0 {
+	var scratch [8]member
+	if s.whole(n, scratch[:]) < 0 {
 		return nil
 	}
 	return n
 }
 
 // whole reads a text that is one value. An object or array is indexed in n.
-func (s *scanner) whole(n *Node) int {
+func (s *scanner) whole(n *Node, scratch []member) int {
 	at := s.space(0)
 	if c := s.peek(at); c == '{' || c == '[' {
-		at = s.node(n, at, 1)
+		at = s.node(n, at, 1, scratch)
 	} else {
 		at = s.value(at, 1)
 	}
@@ -79,16 +80,15 @@ func (s *scanner) space(at int) int {
 	return at
 }
 
-// node reads an object or array, and indexes its members in n.
-func (s *scanner) node(n *Node, at, depth int) int {
+// node reads an object or array, and indexes its members in n. They gather in scratch while they fit.
+func (s *scanner) node(n *Node, at, depth int, scratch []member) int {
 	n.array = s.text[at] == '['
 	closing, from := s.text[at]+2, at+1 // in ASCII, each bracket's partner is two further on
 	if at = s.space(from); s.peek(at) == closing {
 		n.space = s.text[from:at]
 		return at + 1
 	}
-	var few [8]member
-	for members := few[:0]; ; from = at + 1 {
+	for members := scratch[:0]; ; from = at + 1 {
 		var m member
 		start := s.space(from)
 		if !n.array {
@@ -104,7 +104,7 @@ func (s *scanner) node(n *Node, at, depth int) int {
 		}
 		var end int
 		if m.child = s.opened(m.name, start, depth); m.child != nil {
-			if end = s.node(m.child, start, depth+1); m.child.array && m.child.members == nil {
+			if end = s.node(m.child, start, depth+1, members[len(members):]); m.child.array && m.child.members == nil {
 				m.child = nil
 			}
 		} else {
