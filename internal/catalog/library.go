@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -46,8 +45,8 @@ func (l *Library) Shelf(can wire.Capabilities) *Shelf {
 	if s == nil {
 		s = l.add(can)
 	}
-	if now := time.Now().Unix(); s != nil && s.used.Load() != now {
-		s.used.Store(now)
+	if s != nil && !s.touched.Load() {
+		s.touched.Store(true)
 	}
 	return s
 }
@@ -59,14 +58,19 @@ func (l *Library) add(can wire.Capabilities) *Shelf {
 		return s
 	}
 	if len(l.shelves) >= maxShelves {
-		oldest := slices.MinFunc(slices.Collect(maps.Values(l.shelves)), func(a, b *Shelf) int { return cmp.Compare(a.used.Load(), b.used.Load()) })
-		if time.Since(time.Unix(oldest.used.Load(), 0)) < shelfLife {
+		for _, s := range l.shelves {
+			if s.touched.Swap(false) {
+				s.used = time.Now()
+			}
+		}
+		oldest := slices.MinFunc(slices.Collect(maps.Values(l.shelves)), func(a, b *Shelf) int { return a.used.Compare(b.used) })
+		if time.Since(oldest.used) < shelfLife {
 			return nil
 		}
 		oldest.link.Close(true)
 		delete(l.shelves, oldest.can)
 	}
-	s := &Shelf{opts: l.opts, own: true, can: can}
+	s := &Shelf{opts: l.opts, own: true, can: can, used: time.Now()}
 	s.link = bridge.NewLink(l.opts.Upstream, bridge.Options{
 		Client: endpoint.Client{Capabilities: can.JSON()}, Lists: true,
 		Notify: func(m *wire.Message) {
@@ -80,7 +84,6 @@ func (l *Library) add(can wire.Capabilities) *Shelf {
 			}
 		},
 	})
-	s.used.Store(time.Now().Unix())
 	l.shelves[can] = s
 	return s
 }

@@ -55,6 +55,7 @@ type Part struct {
 
 // A Request asks for one page of a merged list.
 type Request struct {
+	ID        []byte
 	Kind      Kind
 	Caller    string // whom the cursor is bound to
 	Cursor    string
@@ -62,8 +63,8 @@ type Request struct {
 	Stateless bool
 }
 
-// Page returns the result for a request. Finish adds to the members that follow the items.
-func Page(req Request, parts []Part, finish func(rest *wire.Node)) (*wire.Buffer, error) {
+// Page returns the response for a request. Finish adds to the members that follow the items.
+func Page(req Request, parts []Part, finish func(rest *wire.Node)) (*wire.Message, error) {
 	total := 0
 	for _, p := range parts {
 		total += len(p.items())
@@ -108,21 +109,21 @@ func Page(req Request, parts []Part, finish func(rest *wire.Node)) (*wire.Buffer
 	finish(rest)
 	tail := rest.Bytes()[len("{"):]
 
-	out := wire.NewBuffer(size + len(tail) + 32)
-	out.B = append(append(append(out.B, `{"`...), kinds[req.Kind].member...), `":[`...)
-	start := len(out.B)
-	for part, item := range page {
-		if len(out.B) > start {
-			out.B = append(out.B, ',')
+	return wire.WriteResult(req.ID, size+len(tail), func(out []byte) []byte {
+		out = append(append(append(out, `{"`...), kinds[req.Kind].member...), `":[`...)
+		start := len(out)
+		for part, item := range page {
+			if len(out) > start {
+				out = append(out, ',')
+			}
+			out = append(out, req.encode(item, parts, part)...)
 		}
-		out.B = append(out.B, req.encode(item, parts, part)...)
-	}
-	out.B = append(out.B, ']')
-	if rest.Len() > 0 {
-		out.B = append(out.B, ',')
-	}
-	out.B = append(out.B, tail...)
-	return out, nil
+		out = append(out, ']')
+		if rest.Len() > 0 {
+			out = append(out, ',')
+		}
+		return append(out, tail...)
+	}), nil
 }
 
 func (p Part) items() []*Item {

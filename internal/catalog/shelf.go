@@ -28,12 +28,13 @@ type Options struct {
 
 // A Shelf caches the lists that one link gives.
 type Shelf struct {
-	link  *bridge.Link
-	opts  Options
-	own   bool              // fold's, rather than one client's
-	can   wire.Capabilities // that its own link declares
-	used  atomic.Int64      // Unix seconds
-	slots [kindCount]slot
+	link    *bridge.Link
+	opts    Options
+	own     bool              // fold's, rather than one client's
+	can     wire.Capabilities // that its own link declares
+	touched atomic.Bool       // used since the library last looked
+	used    time.Time         // when the library last found it touched
+	slots   [kindCount]slot
 }
 
 type slot struct {

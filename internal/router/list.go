@@ -20,17 +20,13 @@ func (rt *Router) list(c *call) (*wire.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := catalog.Request{Kind: kind, Caller: c.owner, Cursor: cursor, Size: rt.opts.Routing.PageSize, Stateless: c.x.Stateless}
-	page, err := catalog.Page(request, all.parts, func(rest *wire.Node) {
+	request := catalog.Request{ID: c.x.ID(), Kind: kind, Caller: c.owner, Cursor: cursor, Size: rt.opts.Routing.PageSize, Stateless: c.x.Stateless}
+	return catalog.Page(request, all.parts, func(rest *wire.Node) {
 		all.failed.note(rest)
 		if c.x.Stateless {
 			setCaching(rest, all.life, all.private)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	return wire.NewResultIn(c.x.ID(), page), nil
 }
 
 // A gathering is every upstream's list of one kind, as one caller may see them.

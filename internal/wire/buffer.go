@@ -23,7 +23,7 @@ var buffers [bits.UintSize]sync.Pool
 // A Buffer is pooled memory. One that is never released is simply collected.
 type Buffer struct {
 	B   []byte
-	mem []byte
+	mem []byte // nil if B is on loan
 }
 
 // NewBuffer returns an empty buffer with room for n bytes.
@@ -39,7 +39,7 @@ func NewBuffer(n int) *Buffer {
 
 // Release gives the memory back. Nothing may use it afterwards.
 func (b *Buffer) Release() {
-	if b != nil {
+	if b != nil && b.mem != nil {
 		b.B = nil
 		buffers[bits.Len(uint(cap(b.mem)-1))].Put(b)
 	}

@@ -66,6 +66,27 @@ func FuzzVisit(f *testing.F) {
 	})
 }
 
+// A large message is lent out as it came only if no edit has changed it.
+func FuzzEncode(f *testing.F) {
+	f.Add(`{ "a" : [1, {}] ,"_meta":{ }}`, "a", `[1, {}]`, false)
+	f.Add(`{"content":[{"type":"text"}],"a":1}`, "a", `12`, true)
+	f.Add(`{}`, "\n", `1`, false)
+	f.Fuzz(func(t *testing.T, result, name, value string, deletes bool) {
+		b := wire.NewBuffer(0)
+		b.B = append(b.B, `{"jsonrpc":"2.0","pad":"`+strings.Repeat("x", 17<<10)+`","id":1,"result":`+result+"}"...)
+		m, err := wire.ParseIn(b)
+		if err != nil || !json.Valid([]byte(value)) {
+			return
+		}
+		if m.Result().Set(name, []byte(value)); deletes {
+			m.Result().Delete(name)
+		}
+		if got := m.Encode().B; !bytes.Equal(got, m.Bytes()) {
+			t.Fatalf("got %s, want %s", got[17<<10:], m.Bytes()[17<<10:])
+		}
+	})
+}
+
 func FuzzMirroring(f *testing.F) {
 	f.Add(`{"properties":{"a":{"x-mcp-header":"A"},"b":{"properties":{"c":{"x-mcp-header":"a"}}}},"oneOf":[{}]}`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -63,10 +63,13 @@ func NewCancellation(id []byte) *Message {
 // NewResult returns a successful response.
 func NewResult(id, result []byte) *Message { return newResponse(id, nameResult, result) }
 
-// NewResultIn is NewResult for a result in a buffer, which the message then owns.
-func NewResultIn(id []byte, result *Buffer) *Message {
-	m := NewResult(id, result.B)
-	m.buf = result
+// WriteResult returns a response whose result, of about size bytes, is what write appends. Encode then has nothing to copy.
+func WriteResult(id []byte, size int, write func(dst []byte) []byte) *Message {
+	b := NewBuffer(size + len(id) + 64)
+	head := append(append(append(b.B, `{"jsonrpc":"2.0","id":`...), id...), `,"result":`...)
+	b.B = append(write(head), '}')
+	m := NewResult(id, b.B[len(head):len(b.B)-1])
+	m.buf = b
 	return m
 }
 
@@ -215,8 +218,13 @@ func (m *Message) MayHaveLinks() bool { return m.links }
 // Bytes returns the message's JSON in new memory.
 func (m *Message) Bytes() []byte { return m.root.Bytes() }
 
-// Encode returns the message's JSON.
+// Encode returns the message's JSON, which must not outlive the message.
 func (m *Message) Encode() *Buffer {
+	if m.buf != nil && len(m.buf.B) > largeResult {
+		if rest, same := m.root.cutFrom(m.buf.B); same && len(rest) == 0 {
+			return &Buffer{B: m.buf.B}
+		}
+	}
 	b := NewBuffer(m.root.size())
 	b.B = m.root.AppendTo(b.B)
 	return b

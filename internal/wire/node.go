@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"iter"
 	"slices"
 
@@ -287,4 +288,39 @@ func (n *Node) AppendTo(dst []byte) []byte {
 		dst = append(dst, m.tail...)
 	}
 	return append(append(dst, n.space...), brackets[1])
+}
+
+// cutFrom reports whether text starts with what AppendTo would write, and returns the rest.
+// That is quick for a part that lies in text itself, as equal addresses end a comparison.
+func (n *Node) cutFrom(text []byte) (rest []byte, same bool) {
+	same = true
+	cut := func(part ...byte) {
+		if same {
+			text, same = bytes.CutPrefix(text, part)
+		}
+	}
+	opening := byte('{')
+	if n.array {
+		opening = '['
+	}
+	cut(opening)
+	for i := 0; same && i < len(n.members); i++ {
+		m := &n.members[i]
+		if i > 0 {
+			cut(',')
+		}
+		if m.head == nil && !n.array {
+			var name [32]byte
+			cut(append(appendQuoted(name[:0], m.name), ':')...)
+		}
+		if cut(m.head...); m.child == nil {
+			cut(m.value...)
+		} else if same {
+			text, same = m.child.cutFrom(text)
+		}
+		cut(m.tail...)
+	}
+	cut(n.space...)
+	cut(opening + 2)
+	return text, same
 }
