@@ -1,4 +1,4 @@
-# fold-discovery --config examples/providers/discovery.yaml --host 127.0.0.1
+# fold-discovery --config examples/providers/discovery.yaml
 discovery:
   refresh_interval_s: 30
   sources:
