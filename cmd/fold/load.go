@@ -49,10 +49,11 @@ func (o *origin) load() (cfg *config.Config, text []byte, err error) {
 		if !ok || strings.Contains(id, "/") {
 			return nil, nil, command.Usagef("--upstream takes NAME=URL")
 		}
-		u := config.Upstream{ID: id, Namespace: id, URL: url}
+		u := config.Upstream{ID: id, URL: url}
 		if err := u.Validate(); err != nil {
 			return nil, nil, command.Usagef("--upstream %s: %w", id, err)
 		}
+		u.Namespace = id // only now, or a bad name would be reported twice
 		added = append(added, u)
 	}
 
@@ -68,11 +69,11 @@ func (o *origin) load() (cfg *config.Config, text []byte, err error) {
 	return cfg, text, err
 }
 
-// loadFile is load for the subcommands, which take only --config and FOLD_CONFIG.
-func loadFile(path string) (*config.Config, error) {
-	o := origin{path: path}
-	if o.readEnvironment(); o.path == "" && o.inline == "" {
-		return nil, command.Usagef("no configuration; use --config or FOLD_CONFIG")
+// loadForCommand is load for the subcommands.
+func loadForCommand(path string, upstreams []string) (*config.Config, error) {
+	o := origin{path: path, upstreams: upstreams}
+	if o.readEnvironment(); o.path == "" && o.inline == "" && upstreams == nil {
+		return nil, command.Usagef("no configuration; use --config, FOLD_CONFIG or --upstream")
 	}
 	cfg, _, err := o.load()
 	return cfg, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/foldmcp/fold/internal/cli"
@@ -50,14 +51,14 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&opts.pprofAddr, "pprof-addr", "", "serve Go's profiles on this loopback `host:port`")
 	if cli.Handles(args) {
 		_ = flags.Parse(nil) // adds the common flags, for shells to complete
-		return cli.Run(ctx, cli.Host{Load: loadFile, Flags: flags.FlagSet, LookupEnv: secret.Lookup(os.LookupEnv), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, args)
+		return cli.Run(ctx, cli.Host{Load: loadForCommand, Flags: flags.FlagSet, LookupEnv: secret.Lookup(os.LookupEnv), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, args)
 	}
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	switch pprofHost, _, _ := net.SplitHostPort(opts.pprofAddr); {
 	case flags.NArg() > 0:
-		return command.Usagef("unexpected argument %q; a file goes after --config", flags.Arg(0))
+		return command.Usagef("%q is none of the commands %s; a file goes after --config", flags.Arg(0), strings.Join(cli.Names(), ", "))
 	case opts.drain <= 0:
 		return command.Usagef("--drain-timeout must be above zero")
 	case opts.pprofAddr != "" && !config.IsLoopback(pprofHost):

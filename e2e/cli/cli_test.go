@@ -90,13 +90,13 @@ func auth(idp *authtest.Issuer) string {
 func TestUsage(t *testing.T) {
 	s := newShell(t)
 	s.fold(0, "--help").has(`^  check `, `^  explain `, `^  import `, `^  completion `, `--upstream`)
-	s.fold(0, "check", "--help").has(`--timeout`).lacks("--upstream")
+	s.fold(0, "check", "--help").has(`--timeout`).lacks("--port")
 	s.fold(2, "check").has(`no configuration`).lacks("--demo")
 	s.fold(2, "check", "fold.json").has(`Usage: fold check`)
 	s.fold(2, "explain", "--nonsense").has(`unknown flag`)
 	s.fold(2, "import").has(`Usage: fold import \[flags\] FILE`)
 	s.fold(2, "completion", "csh")
-	s.fold(2, "chekc").has(`unexpected argument`)
+	s.fold(2, "chekc").has(`none of the commands check,`)
 }
 
 func TestShellsCompleteCommandsAndFlags(t *testing.T) {

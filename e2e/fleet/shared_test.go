@@ -271,3 +271,14 @@ func unwrapped(text string) string {
 	}
 	return all.String()
 }
+
+func TestAListTooLargeToShareIsReadByEachGateway(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/list": rig.Returns(`{"tools":[{"name":"large","description":` + rig.Quote(strings.Repeat("x", 4<<20)) + "}]}")})
+	f := start(t, passthrough(up.URL, `"routing":{"listTimeoutMs":60000}`))
+	c := f.connect(0, rig.Session)
+	for i := range 2 {
+		rig.Equal(t, "tools", toolNames(f.at(i, c)), []string{"large"})
+	}
+	rig.Equal(t, "reads", len(up.Received("tools/list")), 2)
+}

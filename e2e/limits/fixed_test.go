@@ -3,6 +3,8 @@ package limits
 import (
 	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -120,4 +122,26 @@ func TestAClientThatSendsAllBeforeItReadsGetsItsRefusal(t *testing.T) {
 			t.Errorf("got %q, %v; want%s", line, err, status)
 		}
 	}
+}
+
+func TestQuestionsThatAnUpstreamLeavesOpenAreCapped(t *testing.T) {
+	up := rig.NewUpstream(t, rig.Session, rig.Handlers{"tools/call": func(x *rig.Exchange) {
+		for i := range 1030 {
+			x.Send(rig.Request(rig.JSON(strconv.Itoa(i)), "roots/list", ""))
+		}
+		<-x.Done()
+	}})
+	g := rig.Start(t, `{"upstreams":[{"id":"a","url":%q}]}`, up.URL)
+	rig.ClientOptions{Capabilities: `{"roots":{}}`}.Connect(t, g.URL, rig.Stateless).Tool("echo", "")
+	refusal := up.Await("", 1).Body
+	rig.Equal(t, "the first to be refused", refusal.Int("id"), 1024)
+	refused(t, refusal, "too_many_requests", "waiting for the client")
+}
+
+func TestABodyThatBreaksOffIsRefused(t *testing.T) {
+	g := start(t, "", "", nil)
+	conn := g.dial(asSent(g.connect("ann", rig.Session), http.MethodPost, padded(8*kib))[:4*kib])
+	_ = conn.(*net.TCPConn).CloseWrite() // a failure shows in the answer
+	answer, _ := io.ReadAll(conn)
+	rig.Contains(t, string(answer), " 400 ", "unreadable_body")
 }

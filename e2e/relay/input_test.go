@@ -34,7 +34,7 @@ func TestParkedCallIsResumedOnceAndOnlyByItsOwnRetry(t *testing.T) {
 	ada.Call("tools/call", retry(params, `{"requestState":"made up"}`)).WantError(-32602)
 
 	rig.Equal(t, "answer", ada.Call("tools/call", retry(`{"arguments":{ "n": `+big+` },"name":"a__echo"}`, parked)).Text(), "accept")
-	ada.Call("tools/call", retry(params, parked)).WantError(-32602)
+	rig.Equal(t, "a second retry", ada.Call("tools/call", retry(params, parked)).WantError(-32602).Text("data", "reason"), "unknown_request_state")
 	rig.Equal(t, "calls upstream", len(up.Received("tools/call")), 1)
 }
 
@@ -132,7 +132,7 @@ func TestInputLoopEndsAfterTenRounds(t *testing.T) {
 		c.Answer(request, accepted)
 	}
 	rig.Equal(t, "rounds", rounds, 10)
-	call.Wait().WantError(-32041)
+	rig.Equal(t, "reason", call.Wait().WantError(-32041).Text("data", "reason"), "too_many_rounds")
 	rig.Equal(t, "each round has its own id", up.Await("tools/call", 1).ID != up.Await("tools/call", 2).ID, true)
 }
 

@@ -18,8 +18,8 @@ import (
 
 // A Host is what the subcommands take from the program around them.
 type Host struct {
-	// Load returns the valid configuration at path or, if that is empty, the environment's.
-	Load func(path string) (*config.Config, error)
+	// Load returns the valid configuration at path or, if that is empty, the environment's, with upstreams added as NAME=URL.
+	Load func(path string, upstreams []string) (*config.Config, error)
 	// Flags are those of fold without a subcommand, for shells to complete.
 	Flags     *pflag.FlagSet
 	LookupEnv func(name string) (string, bool)
@@ -70,6 +70,14 @@ func Handles(args []string) bool {
 	root := newRoot(Host{})
 	found, _, err := root.Find(args[:1])
 	return err == nil && found != root || args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd
+}
+
+// Names returns the names of the subcommands.
+func Names() (names []string) {
+	for _, c := range newRoot(Host{}).Commands() {
+		names = append(names, c.Name())
+	}
+	return names
 }
 
 // Summary lists the subcommands, for the program's help.

@@ -28,12 +28,14 @@ var quiet = slog.New(slog.DiscardHandler)
 type gatewayFlags struct {
 	output
 	path, token string
+	upstreams   []string
 	timeout     time.Duration
 }
 
 // declare leaves out --token if it has no use.
 func (f *gatewayFlags) declare(c *cobra.Command, tokenUse string) {
 	c.Flags().StringVar(&f.path, "config", "", "the configuration `file` (default: $FOLD_CONFIG)")
+	c.Flags().StringArrayVar(&f.upstreams, "upstream", nil, "add the server at `NAME=URL`, as fold itself does (repeatable)")
 	if tokenUse != "" {
 		c.Flags().StringVar(&f.token, "token", "", tokenUse+"; - reads it from standard input")
 	}
@@ -47,7 +49,7 @@ func (f *gatewayFlags) load(h Host) (*config.Config, error) {
 	if f.timeout <= 0 {
 		return nil, command.Usagef("--timeout must be above zero")
 	}
-	cfg, err := h.Load(f.path)
+	cfg, err := h.Load(f.path, f.upstreams)
 	if err != nil {
 		return nil, err
 	}

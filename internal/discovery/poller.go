@@ -208,6 +208,6 @@ func (p *Poller) record(outcome string, problem error) {
 	case problem == nil:
 		p.opts.Log.Info("discovery source is back")
 	default:
-		p.opts.Log.Warn("discovery keeps the last good set", "outcome", outcome, "reason", now.Reason)
+		p.opts.Log.Warn("discovery got no document that it can use, so the upstreams stay as they are", "outcome", outcome, "reason", now.Reason)
 	}
 }

@@ -1,6 +1,8 @@
 package endpoint
 
 import (
+	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -49,5 +51,23 @@ func TestAnIdleStatelessSessionGivesWayOnlyToOneThatNeedsItsPlace(t *testing.T) 
 				t.Errorf("the idle session gave way: %v; the other got %v", yielded, err)
 			}
 		})
+	}
+}
+
+func TestTheOldestEndedSessionIsForgottenFirst(t *testing.T) {
+	e := New(Options{Idle: time.Hour, Adopt: true, Attach: func(*Session) Attachment { return detached{} }})
+	defer e.Close()
+	enter := func(n int) (*Session, error) {
+		return e.add(newSession("", strconv.Itoa(n), fair.Holder{}, Client{}, time.Time{}))
+	}
+	for n := range maxEnded + 1 {
+		s, _ := enter(n)
+		e.End(s)
+	}
+	if _, err := enter(1); !errors.Is(err, ErrSessionOver) {
+		t.Errorf("the second oldest got %v", err)
+	}
+	if _, err := enter(0); err != nil {
+		t.Errorf("the oldest got %v", err)
 	}
 }

@@ -54,12 +54,12 @@ type Near struct {
 	Missed []Miss `json:"missed"`
 }
 
-// distance counts another server as two misses, as such a rule is about something else.
+// distance counts another server as a little over two misses, as such a rule is about something else.
 func distance(missed []Miss) int {
 	if slices.ContainsFunc(missed, func(m Miss) bool { return m.Condition == "server" }) {
-		return len(missed) + 1
+		return 2*len(missed) + 3
 	}
-	return len(missed)
+	return 2 * len(missed)
 }
 
 // Nearest returns the n rules that come closest to allowing u, the closest first.

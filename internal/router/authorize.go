@@ -22,7 +22,7 @@ func (rt *Router) authorize(c *call) error {
 		if err != nil {
 			return err
 		} else if reason != "" {
-			decision = policy.Decision{Reason: reason}
+			return c.deny(reason, fmt.Sprintf("the gateway does not offer the tool %.200q", c.event.Name))
 		}
 	}
 	// A task's arguments were judged when it began.

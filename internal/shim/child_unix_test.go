@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,4 +52,16 @@ func TestChildThatLeavesItsInputUnreadIsGivenUp(t *testing.T) {
 		}
 		running.Stop()
 	})
+}
+
+func TestAMessagePastTheLimitFailsAndTheNextIsRead(t *testing.T) {
+	const limit = 4 << 10
+	stdout := `{"pad":"` + strings.Repeat("x", 10*limit) + "\"}\n" + `{"jsonrpc":"2.0","id":1,"result":{}}` + "\n"
+	c := &child{lines: wire.NewLines(strings.NewReader(stdout), limit), limit: limit}
+	if _, err := c.Receive(); err == nil || wire.AsError(err).Reason != upstream.ReasonTooLarge {
+		t.Errorf("got %v", err)
+	}
+	if m, err := c.Receive(); err != nil || string(m.ID()) != "1" {
+		t.Errorf("the next message: %v", err)
+	}
 }

@@ -107,3 +107,6 @@ func (m *Memory) Close() error {
 	}
 	return m.saver.close()
 }
+
+// HasRecords reports whether any record is live.
+func (m *Memory) HasRecords() bool { return len(m.records.All()) > 0 }

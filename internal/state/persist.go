@@ -42,7 +42,7 @@ func (m *Memory) Persist(dir string, log *slog.Logger) error {
 	if m.saver != nil {
 		return nil
 	}
-	folder, err := disk.Hold(filepath.Join(dir, "store"))
+	folder, err := disk.Hold(filepath.Join(dir, storeFolder))
 	if err != nil {
 		return err
 	}
@@ -104,4 +104,12 @@ func (s *saver) collect(all bool) (e entry, complete bool) {
 	claims, allClaims := s.store.claims.Collect(all)
 	records, allRecords := s.store.records.Collect(all)
 	return entry{s.store.meters.collect(all), claims, records}, allClaims && allRecords
+}
+
+const storeFolder = "store"
+
+// Persisted reports whether a store has ever used dir.
+func Persisted(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, storeFolder))
+	return err == nil
 }

@@ -41,7 +41,7 @@ type Options struct {
 	// StateDir is where budgets, used assertions, task owners and undelivered
 	// audit events survive a restart. Empty keeps them in memory.
 	StateDir string
-	// KeepState uses StateDir even if the configuration can do without it, for the sake of task owners.
+	// KeepState uses StateDir from the start even if the configuration can do without it, so that task owners survive a crash too.
 	KeepState bool
 	// Exposed says that the handler is served off loopback. A configuration that
 	// can hold upstream credentials must then write out auth.mode.
@@ -188,6 +188,7 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 		}
 		err = errors.Join(g.auditor.Close(ctx), g.tracer.Close(ctx))
 		if g.store != nil {
+			g.persistTasks((*state.Memory).HasRecords)
 			err = errors.Join(err, g.store.Close())
 		}
 	})

@@ -34,7 +34,10 @@ func (g *Gateway) openState() (err error) {
 	url := redisURL(g.cfg, g.opts.LookupEnv)
 	if url == "" {
 		g.store = state.NewMemory()
-		return g.persistFor(g.cfg, nil)
+		if err = g.persistFor(g.cfg, nil); err == nil {
+			g.persistTasks(func(*state.Memory) bool { return state.Persisted(g.opts.StateDir) })
+		}
+		return err
 	}
 	if g.redis, err = redis.Open(url, g.opts.Log, redis.Options{StateDir: g.opts.StateDir}); err != nil {
 		return fmt.Errorf("server.redisUrl or REDIS_URL: %w", err)
@@ -70,4 +73,14 @@ func (g *Gateway) persistFor(cfg *config.Config, discovered []config.Upstream) (
 		return fmt.Errorf("state directory %s: %w", g.opts.StateDir, err)
 	}
 	return nil
+}
+
+// persistTasks takes the state directory into use for a configuration that can do without it, if
+// there are task ids to keep. Any number of such gateways may run, so a failure stops none.
+func (g *Gateway) persistTasks(found func(*state.Memory) bool) {
+	if memory, ok := g.store.(*state.Memory); ok && g.opts.StateDir != "" && found(memory) {
+		if err := memory.Persist(g.opts.StateDir, g.opts.Log); err != nil {
+			g.opts.Log.Warn("task ids do not survive a restart; set --state-dir", "error", err)
+		}
+	}
 }

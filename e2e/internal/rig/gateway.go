@@ -67,10 +67,9 @@ func (g *Gateway) open(t testing.TB) {
 		t.Fatalf("%v\nin %s", err, g.config)
 	}
 	g.Core, err = gateway.New(cfg, gateway.Options{
-		Log:       slog.New(slog.NewTextHandler(&g.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		Stdout:    &g.audit,
-		StateDir:  g.options.StateDir,
-		KeepState: g.options.StateDir != "",
+		Log:      slog.New(slog.NewTextHandler(&g.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		Stdout:   &g.audit,
+		StateDir: g.options.StateDir,
 		LookupEnv: func(name string) (string, bool) {
 			value, ok := g.options.Env[name]
 			return value, ok
