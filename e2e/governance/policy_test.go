@@ -268,6 +268,8 @@ func TestACompletionSuggestsOnlyWhatMayBeRead(t *testing.T) {
 		rig.Equal(t, "files", complete("doc://{folder}/{file}", "file", `{"folder":"pub"}`), `{"values":["pub","hr","open"]}`)
 		rig.Equal(t, "files of a closed folder", complete("doc://{folder}/{file}", "file", `{"folder":"hr"}`), `{"values":[]}`)
 		rig.Equal(t, "a URI past the limit", complete("any://{a}{b}", "a", `{"b":`+rig.Quote(strings.Repeat("x", 80<<10))+"}"), `{"values":[]}`)
+		rig.Equal(t, "for a variable that the template lacks", complete("doc://{folder}/{file}", "other", "{}"), `{"values":["pub"]}`)
+		rig.Equal(t, "and with all others given", complete("any://{name}", "other", `{"name":"open"}`), `{"values":["pub","hr","open"]}`)
 		rig.Equal(t, "with nothing to hide", complete("any://{name}.txt", "name", "{}"), rig.JSON(all).Get("completion"))
 		up.Handle("completion/complete", rig.Returns(rig.JSON(`{"completion":{"values":[`+strings.Repeat(`"x",`, 1000)+`"x"]}}`)))
 		rig.Equal(t, "values of a flood", len(complete("any://{name}", "name", "{}").Get("values").Items()), 100)

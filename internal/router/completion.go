@@ -2,6 +2,7 @@ package router
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/yosida95/uritemplate/v3"
@@ -11,13 +12,22 @@ import (
 
 // A completion is a request to complete one variable of a resource template.
 type completion struct {
-	variable string
-	known    uritemplate.Values // the others that the client has filled in
-	longest  int                // of their values
+	variables []string           // that a value stands for
+	known     uritemplate.Values // the others that the client has filled in
+	longest   int                // of their values
 }
 
-func completionOf(params *wire.Node) *completion {
-	c := &completion{variable: params.Open("argument").Text("name"), known: uritemplate.Values{}}
+func completionOf(template string, params *wire.Node) *completion {
+	c := &completion{known: uritemplate.Values{}}
+	for _, text := range expression.FindAllString(template[:min(len(template), maxFilled)], -1) {
+		if part, err := uritemplate.New(text); err == nil {
+			c.variables = append(c.variables, part.Varnames()...)
+		}
+	}
+	// An upstream may answer for a variable that the template lacks, and could then mean any.
+	if name := params.Open("argument").Text("name"); slices.Contains(c.variables, name) {
+		c.variables = []string{name}
+	}
 	for name, raw := range params.Open("context").Open("arguments").All() {
 		if value, ok := wire.Unquote(raw); ok {
 			c.known.Set(name, uritemplate.String(value))
@@ -31,7 +41,9 @@ var expression = regexp.MustCompile(`\{[^}]*\}`)
 
 // fill returns a template with value in it, and with the expressions that still lack a variable.
 func (c *completion) fill(template, value string) string {
-	c.known.Set(c.variable, uritemplate.String(value))
+	for _, name := range c.variables {
+		c.known.Set(name, uritemplate.String(value))
+	}
 	return expression.ReplaceAllStringFunc(template, func(text string) string {
 		part, err := uritemplate.New(text)
 		if err != nil {

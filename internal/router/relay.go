@@ -69,7 +69,7 @@ func (rt *Router) relay(c *call) (*wire.Message, error) {
 	switch c.event.Method {
 	case wire.Complete:
 		if c.use.template && c.snap.cfg.Policy != nil {
-			completing = completionOf(c.x.Message.Params())
+			completing = completionOf(c.use.name, c.x.Message.Params())
 		}
 	case wire.CallTool:
 		out.Params = func(fresh bool) []wire.Param { return rt.params(c, fresh) }
