@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 )
 
@@ -16,6 +17,8 @@ var (
 		"progressToken", "requestState", "inputResponses", "notifications", "cursor")
 	refMembers  = names("type", "name", "uri")
 	metaMembers = names("progressToken", MetaVersion, MetaCapabilities, MetaClientInfo, MetaLogLevel, MetaRelatedTask)
+
+	completionMembers, argumentMembers, contextMembers = names("argument", "context"), names("name"), names("arguments")
 )
 
 func names(all ...string) (out [][]byte) {
@@ -52,7 +55,23 @@ func (m *Message) check() error {
 	if err := unambiguous(m.Meta(), metaMembers, known); err != nil || m.Method != Complete {
 		return err
 	}
-	return unambiguous(m.Params().Open("ref"), refMembers, true)
+	return checkCompletion(m.Params())
+}
+
+// checkCompletion covers all by which policy judges the suggestions.
+func checkCompletion(params *Node) error {
+	context, seen := params.Open("context"), map[string]bool{}
+	for name := range context.Open("arguments").All() {
+		if seen[name] {
+			return InvalidRequest("ambiguous_member", fmt.Sprintf("%.80q is repeated", name))
+		}
+		seen[name] = true
+	}
+	return cmp.Or(
+		unambiguous(params, completionMembers, true),
+		unambiguous(params.Open("ref"), refMembers, true),
+		unambiguous(params.Open("argument"), argumentMembers, true),
+		unambiguous(context, contextMembers, true))
 }
 
 // unambiguous refuses a routing member that is repeated in any letter case or,

@@ -166,6 +166,22 @@ func BenchmarkParse(b *testing.B) {
 	}
 }
 
+func TestACompletionThatTwoParsersCouldReadDifferentlyIsRefused(t *testing.T) {
+	for params, refused := range map[string]bool{
+		`"argument":{"name":"a"},"argument":{"name":"b"}`:  true,
+		`"argument":{"name":"a","Name":"b"}`:               true,
+		`"context":{},"Context":{"arguments":{"a":"b"}}`:   true,
+		`"context":{"arguments":{},"arguments":{"a":"b"}}`: true,
+		`"context":{"arguments":{"a":"b","\u0061":"c"}}`:   true,
+		`"context":{"arguments":{"a":"b","A":"c"}}`:        false,
+	} {
+		_, err := wire.Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"completion/complete","params":{` + params + "}}"))
+		if refused != (err != nil) || refused && wire.AsError(err).Reason != "ambiguous_member" {
+			t.Errorf("%s: %v", params, err)
+		}
+	}
+}
+
 func TestMessagesThatTwoParsersCouldReadDifferentlyAreRefused(t *testing.T) {
 	const call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":`
 	for text, want := range map[string]string{
