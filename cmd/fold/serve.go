@@ -29,8 +29,10 @@ func serve(ctx context.Context, opts options, cfg *config.Config, text []byte, l
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	stateDir, err := opts.findStateDir()
-	if err != nil && gateway.NeedsState(cfg) {
-		return fmt.Errorf("%w; set --state-dir", err)
+	if err != nil && gateway.NeedsState(cfg, os.LookupEnv) {
+		return err
+	} else if err != nil {
+		log.Warn("only what Redis has, if there is one, survives a restart", "error", err)
 	}
 	certificate, err := secret.ServerTLS(cfg.Server.TLS)
 	if err != nil {

@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/foldmcp/fold/internal/bus"
 	"github.com/foldmcp/fold/internal/fleet"
 	"github.com/foldmcp/fold/internal/state"
+	"github.com/foldmcp/fold/internal/state/disk"
 	"github.com/foldmcp/fold/internal/state/redis"
 	"github.com/foldmcp/fold/internal/telemetry"
 	"github.com/foldmcp/fold/pkg/config"
@@ -19,8 +21,9 @@ func redisURL(cfg *config.Config, lookup func(string) (string, bool)) string {
 }
 
 // NeedsState reports whether a gateway with this configuration cannot do without its state directory.
-func NeedsState(cfg *config.Config) bool {
-	return mustRemember(cfg) || slices.ContainsFunc(cfg.Audit.Sinks, func(s config.Sink) bool { return s.Type == config.SinkWebhook })
+func NeedsState(cfg *config.Config, lookupEnv func(name string) (string, bool)) bool {
+	return redisURL(cfg, lookupEnv) == "" && mustRemember(cfg) ||
+		slices.ContainsFunc(cfg.Audit.Sinks, func(s config.Sink) bool { return s.Type == config.SinkWebhook })
 }
 
 // mustRemember reports whether forgetting, at a restart, would let through what should be refused.
@@ -49,27 +52,23 @@ func (g *Gateway) openState() (err error) {
 		f.Operations, f.Failures = g.redis.Counts()
 		return f
 	})
-	if err := g.persistFor(g.cfg, nil); err != nil {
-		return err
-	}
-	if err := g.redis.StateDirError(); err != nil {
-		g.opts.Log.Warn("the state directory cannot be used, so tasks that begin while Redis is down are known only to this process", "error", err)
+	// A journal that cannot be read may hold charges.
+	if err := g.redis.StateDirError(); err != nil && (g.opts.KeepState || errors.Is(err, disk.ErrFormat) && mustRemember(g.cfg)) {
+		return fmt.Errorf("state directory %s: %w", g.opts.StateDir, err)
+	} else if err != nil {
+		g.opts.Log.Warn("the state directory cannot be used, so charges and tasks are known only to this process while Redis is down", "error", err)
 	}
 	return nil
 }
 
-// persistFor has the state directory in use, if a configuration needs it.
-func (g *Gateway) persistFor(cfg *config.Config, discovered []config.Upstream) (err error) {
-	needed := g.opts.KeepState || NeedsState(cfg) || mustRemember(&config.Config{Upstreams: discovered})
-	if !needed || g.opts.StateDir == "" {
+// persistFor takes the state directory into use, the first time that a configuration without Redis needs it.
+func (g *Gateway) persistFor(cfg *config.Config, discovered []config.Upstream) error {
+	memory, alone := g.store.(*state.Memory)
+	needed := g.opts.KeepState || NeedsState(cfg, g.opts.LookupEnv) || mustRemember(&config.Config{Upstreams: discovered})
+	if !alone || !needed || g.opts.StateDir == "" {
 		return nil
 	}
-	if memory, ok := g.store.(*state.Memory); ok {
-		err = memory.Persist(g.opts.StateDir, g.opts.Log)
-	} else {
-		err = g.redis.StateDirError()
-	}
-	if err != nil {
+	if err := memory.Persist(g.opts.StateDir, g.opts.Log); err != nil {
 		return fmt.Errorf("state directory %s: %w", g.opts.StateDir, err)
 	}
 	return nil
