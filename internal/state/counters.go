@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -47,7 +48,7 @@ func (ms *meters) charge(counters []Counter) (Refusal, bool) {
 	now, elapsed := ms.tick()
 	for i := range counters {
 		c := &counters[i]
-		m := ms.find(&c.Key)
+		m := ms.activate(c)
 		found = append(found, m)
 		var wait time.Duration
 		switch {
@@ -85,7 +86,7 @@ func (ms *meters) used(key Key) int64 {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	now, elapsed := ms.tick()
-	if m := ms.find(&key); m != nil {
+	if m := cmp.Or(ms.home(key.Period)[key], ms.idle[key]); m != nil {
 		return m.used(now, elapsed)
 	}
 	return 0
@@ -135,10 +136,12 @@ func (ms *meters) insert(m *meter) {
 	ms.shares(m.key.Period).Add(m.owner, 1)
 }
 
-func (ms *meters) find(key *Key) *meter {
-	m := ms.home(key.Period)[*key]
-	if m == nil {
-		if m = ms.idle[*key]; m != nil {
+// activate returns a counter's meter, if it has one. An idle one needs room, as a new one does.
+func (ms *meters) activate(c *Counter) *meter {
+	m := ms.home(c.Period)[c.Key]
+	if m == nil && ms.activeShares.Fit(c.Owner, 1) {
+		if m = ms.idle[c.Key]; m != nil {
+			m.owner = c.Owner
 			ms.insert(m)
 		}
 	}

@@ -55,6 +55,25 @@ func TestAFloodOfOneTenantsPrincipalsLeavesRoomForAnother(t *testing.T) {
 	})
 }
 
+func TestRateLimitsOfTheLastMinuteTakeUpTheirOwnersShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ms := newMeters(100)
+		admitted := func(tenant string, from int) (n int) {
+			for i := range 50 {
+				if _, ok := ms.charge([]Counter{{Key{"principal", fmt.Sprint(tenant, from+i), Minute}, 9, tenant}}); ok {
+					n++
+				}
+			}
+			return n
+		}
+		admitted("a", 0)
+		time.Sleep(time.Minute)
+		if got := [...]int{admitted("a", 50), admitted("a", 0), admitted("b", 0)}; got != [...]int{50, 0, 25} {
+			t.Errorf("new principals, earlier ones and another tenant's: %v", got)
+		}
+	})
+}
+
 // At a tenth of its size, each table takes what the docs say and no more, and its last entries cost what its first did.
 func TestTablesFillAtALinearCost(t *testing.T) {
 	charge := func(period Period) func(*Memory, string) bool {
