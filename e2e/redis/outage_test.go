@@ -30,7 +30,7 @@ func promptly(t *testing.T, what string, f func()) {
 
 func (in *instance) wantClaim(key string, want bool) {
 	in.t.Helper()
-	if first, err := in.Claim(in.t.Context(), key, time.Hour); first != want || err != nil {
+	if first, err := in.Claim(in.t.Context(), "", key, time.Hour); first != want || err != nil {
 		in.t.Fatalf("claim of %s = %v, %v; want %v", key, first, err, want)
 	}
 }
@@ -44,7 +44,7 @@ func (in *instance) wantRecord(key, want string) {
 
 func (in *instance) awaitClaims() {
 	redistest.Await(in.t, "claims to be taken", func() bool {
-		_, err := in.Claim(in.t.Context(), rand.Text(), time.Hour)
+		_, err := in.Claim(in.t.Context(), "", rand.Text(), time.Hour)
 		return err == nil
 	})
 }
@@ -90,7 +90,7 @@ func outlast(t *testing.T, url string, fail, mend func()) {
 		for _, in := range []*instance{a, b} {
 			in.spend(100, 100, rate, budget)
 			in.spend(10, 0, spent, budget)
-			first, claimErr := in.Claim(ctx, "new", time.Hour)
+			first, claimErr := in.Claim(ctx, "", "new", time.Hour)
 			_, _, getErr := in.Get(ctx, "tasks", "unknown")
 			_, swapped, swapErr := in.Swap(ctx, "tasks", "unknown", nil, []byte("x"), time.Hour)
 			_, listErr := in.List(ctx, "tasks")
@@ -238,7 +238,7 @@ func TestRedisLossIsNoticedWithoutAnOutage(t *testing.T) {
 		b.awaitSurvey()
 		before := strings.Count(a.log(), "available again")
 		lose()
-		if first, _ := b.Claim(t.Context(), "jti", time.Hour); first {
+		if first, _ := b.Claim(t.Context(), "", "jti", time.Hour); first {
 			t.Error("a claim was replayed")
 		}
 		redistest.Await(t, "recovery", func() bool { return strings.Count(a.log(), "available again") > before })

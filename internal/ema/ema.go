@@ -27,8 +27,8 @@ const (
 
 // Deps is what the server needs from the gateway. All three are required.
 type Deps struct {
-	// Claim records key, 64 hex digits, for ttl, and reports whether it was new.
-	Claim func(ctx context.Context, key string, ttl time.Duration) (first bool, err error)
+	// Claim records key, 64 hex digits, for ttl, and reports whether it was new. who is redeeming it.
+	Claim func(ctx context.Context, who *authn.Principal, key string, ttl time.Duration) (first bool, err error)
 	// Allow charges one request to a rate limit. who is nil unless it has a verified assertion.
 	Allow func(ctx context.Context, who *authn.Principal) (retryAfter time.Duration, ok bool)
 	// Report is called once for each response of the token endpoint, before it is written.

@@ -49,7 +49,7 @@ func newRig(t *testing.T, idp *authtest.Issuer) *rig {
 	g.key = authtest.SigningKey(t)
 	var err error
 	g.server, err = New(g.cfg, func(string) (string, bool) { return g.key, true }, Deps{
-		Claim: func(_ context.Context, key string, ttl time.Duration) (bool, error) {
+		Claim: func(_ context.Context, _ *authn.Principal, key string, ttl time.Duration) (bool, error) {
 			if g.storeErr != nil || time.Now().Before(g.used[key]) {
 				return false, g.storeErr
 			}

@@ -182,7 +182,7 @@ func (s *Server) mint(who *authn.Principal, requested string) (*grant, *refusal)
 // spend records the jti past the assertion's expiry, as another replica's clock may be behind.
 func (s *Server) spend(ctx context.Context, who *authn.Principal) *refusal {
 	key := sha256.Sum256([]byte(who.Issuer + "\x00" + text(who, "jti")))
-	first, err := s.deps.Claim(ctx, hex.EncodeToString(key[:]), time.Until(who.Expires)+authn.Leeway)
+	first, err := s.deps.Claim(ctx, who, hex.EncodeToString(key[:]), time.Until(who.Expires)+authn.Leeway)
 	if err != nil {
 		s.log.Warn("cannot record the use of an assertion", "error", err)
 		return errNotRecorded

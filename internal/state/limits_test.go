@@ -74,6 +74,27 @@ func TestRateLimitsOfTheLastMinuteTakeUpTheirOwnersShare(t *testing.T) {
 	})
 }
 
+func TestOneTenantsClaimsLeaveRoomForAnothersAlsoAfterARestart(t *testing.T) {
+	dir := t.TempDir()
+	claimed := func(tenant, keys string) (n int) {
+		m := NewMemory()
+		m.claims = newClaims(8)
+		must(t, m.Persist(dir, quiet))
+		defer func() { must(t, m.Close()) }()
+		for _, key := range keys {
+			if first, err := m.Claim(t.Context(), tenant, string(key), time.Hour); first {
+				n++
+			} else if err != nil && !errors.Is(err, ErrFull) {
+				t.Fatal(err)
+			}
+		}
+		return n
+	}
+	if got := [...]int{claimed("a", "abcdefgh"), claimed("a", "ijkl"), claimed("b", "abcd"), claimed("b", "ijkl")}; got != [...]int{4, 0, 0, 2} {
+		t.Errorf("a flood, more of it, its keys for another tenant, and that tenant's own: %v", got)
+	}
+}
+
 // At a tenth of its size, each table takes what the docs say and no more, and its last entries cost what its first did.
 func TestTablesFillAtALinearCost(t *testing.T) {
 	charge := func(period Period) func(*Memory, string) bool {
@@ -94,7 +115,7 @@ func TestTablesFillAtALinearCost(t *testing.T) {
 		"records":     {25_000, put(nil)},
 		"bytes":       {128, put(make([]byte, 1<<20/10-9))},
 		"claims": {25_000, func(m *Memory, id string) bool {
-			first, _ := m.Claim(t.Context(), id, time.Hour)
+			first, _ := m.Claim(t.Context(), "", id, time.Hour)
 			return first
 		}},
 	} {

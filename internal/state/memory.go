@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"math"
 	"time"
 )
 
@@ -28,9 +29,16 @@ var _ Store = (*Memory)(nil)
 func NewMemory() *Memory {
 	return &Memory{
 		meters:  newMeters(maxCounters),
-		claims:  NewTable(Caps{maxClaims, maxClaims, maxClaims * sha256.Size}, unixMilli),
+		claims:  newClaims(maxClaims),
 		records: NewTable(Caps{MaxBucketRecords, maxRecords, maxRecordBytes}, unixMilli),
 	}
+}
+
+// newClaims needs no cap on bytes, as a claim is a hash and a name from the configuration.
+func newClaims(limit int) *Table {
+	t := NewTable(Caps{limit, limit, math.MaxInt}, unixMilli)
+	t.owner = func(r *Record) string { return string(r.Value) }
+	return t
 }
 
 func unixMilli() int64 { return time.Now().UnixMilli() }
@@ -51,13 +59,14 @@ func (m *Memory) Used(_ context.Context, key Key) (int64, error) {
 }
 
 // Claim implements [Store]. Only a hash of key is kept, so its length costs nothing.
-func (m *Memory) Claim(_ context.Context, key string, ttl time.Duration) (bool, error) {
+// The record's value is the owner.
+func (m *Memory) Claim(_ context.Context, owner, key string, ttl time.Duration) (bool, error) {
 	if ttl <= 0 {
 		return false, ErrLifetime
 	}
 	sum := sha256.Sum256([]byte(key))
 	at := Address{Key: string(sum[:])}
-	_, first, err := m.claims.swap(at, nil, []byte{}, expiry(ttl))
+	_, first, err := m.claims.swap(at, nil, append([]byte{}, owner...), expiry(ttl))
 	if first && m.saver != nil {
 		if err := m.saver.save(); err != nil {
 			m.claims.delete(at) // the caller is refused, and may try again

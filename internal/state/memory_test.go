@@ -73,13 +73,13 @@ func TestFullStoreRefusesAndForgetsNothing(t *testing.T) {
 	m := NewMemory()
 	m.claims, m.records = NewTable(Caps{2, 2, 99}, unixMilli), NewTable(Caps{PerBucket: 9, Records: 2, Bytes: 20}, unixMilli)
 	for i := range 3 {
-		first, claimErr := m.Claim(t.Context(), fmt.Sprint(i), time.Hour)
+		first, claimErr := m.Claim(t.Context(), "", fmt.Sprint(i), time.Hour)
 		putErr := m.Put(t.Context(), "", fmt.Sprint(i), []byte("v"), time.Hour)
 		if full := i == 2; first == full || errors.Is(claimErr, ErrFull) != full || errors.Is(putErr, ErrFull) != full {
 			t.Fatalf("entry %d: %v, %v, %v", i, first, claimErr, putErr)
 		}
 	}
-	if first, err := m.Claim(t.Context(), "0", time.Hour); first || err != nil {
+	if first, err := m.Claim(t.Context(), "", "0", time.Hour); first || err != nil {
 		t.Errorf("replay: %v, %v", first, err)
 	}
 	err := m.Put(t.Context(), "", "0", make([]byte, 20), time.Hour)

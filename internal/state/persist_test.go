@@ -52,7 +52,7 @@ func dirWith(t *testing.T, data []byte) string {
 
 func wantClaim(t *testing.T, m *Memory, key string, want bool) {
 	t.Helper()
-	if first, err := m.Claim(t.Context(), key, time.Hour); first != want || err != nil {
+	if first, err := m.Claim(t.Context(), "", key, time.Hour); first != want || err != nil {
 		t.Fatalf("claim of %s = %v, %v; want %v", key, first, err, want)
 	}
 }
@@ -143,7 +143,7 @@ func TestClaimFailsClosedUntilTheDiskIsBack(t *testing.T) {
 		must(t, os.Remove(journalIn(dir)))
 		must(t, os.Mkdir(journalIn(dir), 0o700))
 		for range 2 {
-			if first, err := m.Claim(t.Context(), "jti", time.Hour); first || err == nil {
+			if first, err := m.Claim(t.Context(), "", "jti", time.Hour); first || err == nil {
 				t.Fatalf("claim = %v, %v", first, err)
 			}
 		}
@@ -152,7 +152,7 @@ func TestClaimFailsClosedUntilTheDiskIsBack(t *testing.T) {
 		wantState(t, mustOpen(t, dirWith(t, readJournal(t, dir))), 1, 0)
 
 		must(t, m.Close())
-		if first, err := m.Claim(t.Context(), "late", time.Hour); first || !errors.Is(err, os.ErrClosed) {
+		if first, err := m.Claim(t.Context(), "", "late", time.Hour); first || !errors.Is(err, os.ErrClosed) {
 			t.Fatalf("claim after Close = %v, %v", first, err)
 		}
 	})

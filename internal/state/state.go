@@ -22,8 +22,9 @@ type Store interface {
 	Used(ctx context.Context, key Key) (int64, error)
 
 	// Claim reports true to one caller only, until ttl has passed. With an
-	// error, nothing is claimed and the caller must refuse.
-	Claim(ctx context.Context, key string, ttl time.Duration) (first bool, err error)
+	// error, nothing is claimed and the caller must refuse. The claim takes up
+	// owner's share of a table (see [Shares]), but key is used up for all owners.
+	Claim(ctx context.Context, owner, key string, ttl time.Duration) (first bool, err error)
 
 	// Put keeps a copy of value for ttl, in place of any earlier value. What
 	// precedes the first colon of bucket is the record's owner, in the sense of [Shares].

@@ -17,6 +17,7 @@ type Caps struct{ PerBucket, Records, Bytes int }
 // A Table holds records in memory until they expire. It is safe for concurrent use.
 type Table struct {
 	now       func() int64
+	owner     func(*Record) string
 	perBucket int
 
 	mu           sync.Mutex
@@ -29,8 +30,8 @@ type Table struct {
 // An Address names a record.
 type Address struct{ Bucket, Key string }
 
-func (a Address) owner() string {
-	owner, _, _ := strings.Cut(a.Bucket, ":")
+func ownerOfBucket(r *Record) string {
+	owner, _, _ := strings.Cut(r.Bucket, ":")
 	return owner
 }
 
@@ -47,7 +48,7 @@ func (r *Record) size() int { return len(r.Bucket) + len(r.Key) + len(r.Value) }
 // NewTable returns a table that goes by now, in Unix milliseconds.
 func NewTable(caps Caps, now func() int64) *Table {
 	return &Table{
-		now: now, perBucket: caps.PerBucket, buckets: map[string]map[string]*Record{},
+		now: now, owner: ownerOfBucket, perBucket: caps.PerBucket, buckets: map[string]map[string]*Record{},
 		count: Shares{Room: caps.Records}, bytes: Shares{Room: caps.Bytes},
 	}
 }
@@ -91,12 +92,12 @@ func (t *Table) admit(r *Record) error {
 	switch old := t.buckets[r.Bucket][r.Key]; {
 	case old != nil:
 		growth -= old.size()
-	case !t.count.Fit(r.owner(), 1):
+	case !t.count.Fit(t.owner(r), 1):
 		return fmt.Errorf("%w: at most %d entries, of which a tenant has a share", ErrFull, t.count.Room)
 	case len(t.buckets[r.Bucket]) >= t.perBucket:
 		return fmt.Errorf("%w: at most %d records in one bucket", ErrFull, t.perBucket)
 	}
-	if !t.bytes.Fit(r.owner(), growth) {
+	if !t.bytes.Fit(t.owner(r), growth) {
 		return fmt.Errorf("%w: at most %d bytes of records, of which a tenant has a share", ErrFull, t.bytes.Room)
 	}
 	t.insert(r)
@@ -154,8 +155,8 @@ func (t *Table) insert(r *Record) {
 		t.buckets[r.Bucket] = map[string]*Record{}
 	}
 	t.buckets[r.Bucket][r.Key] = r
-	t.count.Add(r.owner(), 1)
-	t.bytes.Add(r.owner(), r.size())
+	t.count.Add(t.owner(r), 1)
+	t.bytes.Add(t.owner(r), r.size())
 	heap.Push(&t.byExpiry, r)
 }
 
@@ -168,8 +169,8 @@ func (t *Table) remove(at Address) bool {
 	if len(t.buckets[at.Bucket]) == 0 {
 		delete(t.buckets, at.Bucket)
 	}
-	t.count.Add(r.owner(), -1)
-	t.bytes.Add(r.owner(), -r.size())
+	t.count.Add(t.owner(r), -1)
+	t.bytes.Add(t.owner(r), -r.size())
 	heap.Remove(&t.byExpiry, r.place)
 	return true
 }

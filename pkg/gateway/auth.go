@@ -22,8 +22,8 @@ func (g *Gateway) mountAuth(mux *http.ServeMux) (*authn.Authenticator, error) {
 	var own authn.OwnIssuer
 	if cfg.EMA != nil {
 		server, err := ema.New(cfg, g.opts.LookupEnv, ema.Deps{
-			Claim: func(ctx context.Context, key string, ttl time.Duration) (bool, error) {
-				return g.store.Claim(ctx, "jti:"+key, ttl)
+			Claim: func(ctx context.Context, who *authn.Principal, key string, ttl time.Duration) (bool, error) {
+				return g.store.Claim(ctx, g.tokenBucket(who), "jti:"+key, ttl)
 			},
 			Allow: func(ctx context.Context, who *authn.Principal) (time.Duration, bool) {
 				limit := quota.ForName(g.tokenBucket(who), cfg.EMA.TokenRateLimitPerMinute)
@@ -46,7 +46,8 @@ func (g *Gateway) mountAuth(mux *http.ServeMux) (*authn.Authenticator, error) {
 	return authenticator, nil
 }
 
-// tokenBucket gives each tenant a rate of its own at the token endpoint. Callers of no tenant share one, and so do strangers.
+// tokenBucket gives each tenant a rate at the token endpoint, and a share of the used jtis, of its own.
+// Callers of no tenant share one, and so do strangers.
 func (g *Gateway) tokenBucket(who *authn.Principal) string {
 	if who == nil {
 		return "token"

@@ -53,9 +53,9 @@ func (c *claims) held() bool {
 
 func (s *Store) claimKey(sum digest) string { return s.root + "claim:" + hex.EncodeToString(sum[:]) }
 
-// Claim implements [state.Store]. Only a hash of key goes to Redis. A claim that
-// failed for want of an answer may turn out to have been used up.
-func (s *Store) Claim(ctx context.Context, key string, ttl time.Duration) (bool, error) {
+// Claim implements [state.Store]. Only a hash of key goes to Redis, which has no
+// table to share. A claim that failed for want of an answer may turn out to have been used up.
+func (s *Store) Claim(ctx context.Context, _, key string, ttl time.Duration) (bool, error) {
 	if ttl <= 0 {
 		return false, state.ErrLifetime
 	}

@@ -219,7 +219,7 @@ func concurrentSpending(t *testing.T, f Fixture) {
 func singleUse(t *testing.T, f Fixture) {
 	winners := func(key string) int64 {
 		return race(1, func() bool {
-			first, err := f.Claim(t.Context(), key, time.Minute)
+			first, err := f.Claim(t.Context(), "", key, time.Minute)
 			if err != nil {
 				t.Error(err)
 			}
@@ -233,7 +233,7 @@ func singleUse(t *testing.T, f Fixture) {
 	f.Advance(time.Millisecond)
 	equal(t, "winners after expiry", winners("a"), 1)
 
-	first, err := f.Claim(t.Context(), "c", 0)
+	first, err := f.Claim(t.Context(), "", "c", 0)
 	equal(t, "a claim of no lifetime is refused", !first && errors.Is(err, state.ErrLifetime), true)
 }
 
