@@ -158,6 +158,16 @@ func TestClaimFailsClosedUntilTheDiskIsBack(t *testing.T) {
 	})
 }
 
+func TestARewriteThatACrashCutShortLeavesNoFile(t *testing.T) {
+	dir := dirWith(t, []byte("fold-state 1\n"))
+	left := filepath.Join(dir, "store", ".new-123")
+	must(t, os.WriteFile(left, []byte("fold-st"), 0o600))
+	mustOpen(t, dir)
+	if _, err := os.Stat(left); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("it is still there: %v", err)
+	}
+}
+
 func TestJournalStaysBounded(t *testing.T) {
 	dir := t.TempDir()
 	m := mustOpen(t, dir)

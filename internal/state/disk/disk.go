@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"github.com/gofrs/flock"
+
+	"github.com/foldmcp/fold/internal/atomicfile"
 )
 
 // ErrLocked is the error of [Hold] for a folder that another has.
@@ -40,6 +42,7 @@ func Hold(path string) (*Folder, error) {
 	case !held:
 		return nil, ErrLocked
 	}
+	atomicfile.Sweep(path)
 	return &Folder{path, lock}, nil
 }
 

@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/foldmcp/fold/internal/atomicfile"
 )
 
 const (
@@ -115,7 +117,6 @@ func (j *Journal[Entry]) Save(collect func(all bool) (e Entry, complete bool)) (
 // Remove deletes the file, if there is one.
 func (j *Journal[Entry]) Remove() error {
 	j.rewritten = 0
-	_ = os.Remove(j.path + ".new") // only a crash leaves one
 	switch err := os.Remove(j.path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -146,11 +147,7 @@ func (j *Journal[Entry]) rewrite(e Entry) error {
 	data := appendLine(fmt.Appendf(nil, "%s %d\n", j.format.Name, j.format.Version), body)
 	// Another line follows, so that damage to e is never taken for a torn end.
 	data = appendLine(data, []byte(emptyEntry))
-	next := j.path + ".new"
-	if err := Write(next, os.O_CREATE|os.O_TRUNC, data); err != nil {
-		return err
-	}
-	if err := os.Rename(next, j.path); err != nil {
+	if err := atomicfile.Write(j.path, data, 0o600); err != nil {
 		return err
 	}
 	j.size, j.rewritten = len(data), len(data)
