@@ -2,6 +2,8 @@ package audit
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -119,6 +121,18 @@ func TestSpoolOfAHungWebhookResumesAfterRestart(t *testing.T) {
 	if left := segmentFiles(t, opts.StateDir); len(left) != 1 || left[0] != future || seen.count(dropped) != 1 {
 		t.Errorf("left %v, counted %v", left, seen.counts)
 	}
+}
+
+func TestASpoolOfFormatOneIsDelivered(t *testing.T) {
+	r, opts := newReceiver(t, 0), Options{StateDir: t.TempDir()}
+	sum := sha256.Sum256([]byte(r.sink.URL))
+	slot := filepath.Join(opts.StateDir, "audit", hex.EncodeToString(sum[:16])+"-0", "0")
+	must(t, os.MkdirAll(slot, 0o700))
+	must(t, os.WriteFile(filepath.Join(slot, "00000000000000000042.v1.jsonl"), []byte(`{"status":1}`+"\n"), 0o600))
+	a, _ := open(t, opts, r.sink)
+	record(a, 2, 2, 0)
+	must(t, a.Close(t.Context()))
+	wantSequence(t, r.received(), 1, 2)
 }
 
 func TestGatewaysThatShareAStateDirectoryLoseNoEvent(t *testing.T) {

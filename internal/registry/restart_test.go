@@ -99,6 +99,19 @@ func TestRestart(t *testing.T) {
 	}
 }
 
+func TestProvidersOfFormatOneAreRecalled(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		opts := lasting(t, additive("docker", 2, &fake{err: errDown}), additive("files", 3, lists()))
+		if err := os.WriteFile(opts.StateFile+".providers", []byte(`{"version":1,"items":[{"source":"docker","settings":"first","whole":true,"providers":[
+			{"origin":"h1","namespace":"red","name":"a","entry":{"id":"a","namespace":"a","url":"http://h1:80/mcp"},"pooled":true,"ownsPort":true,"stale":true}]}]}`), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		r := start(t, opts, "h1")
+		r.says("h1", Stale, "no longer lists")
+		r.answers(`"other-0"`, http.StatusOK)
+	})
+}
+
 func TestACommandIsNeverRemembered(t *testing.T) {
 	r, err := New(lasting(t, additive("files", 3, lists())))
 	if err != nil {

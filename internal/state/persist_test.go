@@ -96,6 +96,16 @@ func TestStateSurvivesACrashAndARestart(t *testing.T) {
 	})
 }
 
+func TestAJournalOfFormatOneIsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data, err := os.ReadFile("testdata/journal.v1")
+		must(t, err)
+		m := mustOpen(t, dirWith(t, data))
+		wantState(t, m, 3, 1)
+		wantClaim(t, m, "jti", false)
+	})
+}
+
 func TestTornWriteLosesOnlyItself(t *testing.T) {
 	dir := t.TempDir()
 	m := mustOpen(t, dir)

@@ -3,7 +3,10 @@ package redis
 import (
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -63,6 +66,36 @@ func TestADebtIsPaidOnceWhereverAGatewayDies(t *testing.T) {
 		reconcile()
 		if owed, _ := s.Used(t.Context(), budget.Key); total+owed != charged {
 			t.Fatalf("of %d charges, %d are paid and %d owed", charged, total, owed)
+		}
+	})
+}
+
+func TestAJournalOfFormatOneIsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		folder := filepath.Join(dir, "outage", "181f38d51c6f0abf", "0")
+		if err := os.CopyFS(folder, os.DirFS("testdata/v1")); err != nil {
+			t.Fatal(err)
+		}
+		s := newStore(t.Context(), &target{prefix: "fold"}, nil, slog.New(slog.DiscardHandler), nil)
+		b, err := s.openBacklog(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = b.close() }()
+
+		budget := state.Key{Scope: "test", ID: "b", Period: state.Hour}
+		before, _ := s.Used(t.Context(), budget)
+		s.ledger.reconcile(doubles(appendDoubles(nil, 10, 9, 0))) // the payment in doubt has landed
+		if after, _ := s.Used(t.Context(), budget); s.marker != "{fold}:v1:instance:A" || before != 13 || after != 11 {
+			t.Errorf("%s counts %d, and %d after a payment", s.marker, before, after)
+		}
+		if first, err := s.Claim(t.Context(), "", "jti", time.Hour); first || err != nil {
+			t.Errorf("claim = %v, %v", first, err)
+		}
+		kept, _, _ := s.Get(t.Context(), "b", "kept")
+		if _, found, err := s.Get(t.Context(), "b", "deleted"); string(kept) != "v" || found || err != nil {
+			t.Errorf("kept %q; a deleted record gives %v, %v", kept, found, err)
 		}
 	})
 }
