@@ -87,11 +87,12 @@ func Parse(text []byte) (*Message, error) {
 	s := scanner{text: text, message: m}
 	end := s.whole(&m.root, m.room.scratch[:])
 	clear(m.room.scratch[:])
-	if s.crowded {
+	switch {
+	case s.crowded:
 		return nil, InvalidRequest("too_many_members", "a message, its params, result and _meta may each have "+strconv.Itoa(maxMembers)+" members")
-	} else if end < 0 {
+	case end < 0:
 		return nil, malformed(^end)
-	} else if s.peek(s.space(0)) != '{' {
+	case s.peek(s.space(0)) != '{':
 		return nil, InvalidRequest("not_a_message", "a JSON-RPC message is an object")
 	}
 	m.links = s.links

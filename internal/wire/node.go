@@ -206,8 +206,8 @@ func (n *Node) Visit(name string, visit func(element *Node) (edited bool)) {
 	var element Node
 	var scratch [8]member
 	var edited []byte
-	copied := 0
-	for at, end := 0, 0; s.peek(at) == ',' || at == 0; at = s.space(end) {
+	var copied, end int
+	for at := 0; s.peek(at) == ',' || at == 0; at = s.space(end) {
 		if at = s.space(at + 1); s.peek(at) != '{' {
 			end = s.value(at, 1)
 		} else {
@@ -225,7 +225,8 @@ func (n *Node) Visit(name string, visit func(element *Node) (edited bool)) {
 		}
 	}
 	if copied > 0 {
-		m.value = append(edited, s.text[copied:]...)
+		edited = append(edited, s.text[copied:]...)
+		m.value = edited
 	}
 }
 
