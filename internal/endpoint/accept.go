@@ -68,15 +68,16 @@ func (e *Endpoint) read(x *Exchange) error {
 	// net/http lifts the deadline at the body's end.
 	_ = http.NewResponseController(x.out.w).SetReadDeadline(time.Now().Add(transferTime(limit.Max)))
 	body, err := wire.ReadAll(x.meter.Reading(x.R.Body), x.R.ContentLength, limit.Max)
-	full, isFull := errors.AsType[*wire.Error](err)
-	x.read = !isFull && !errors.Is(err, wire.ErrTooLarge)
-	if errors.Is(err, wire.ErrTooLarge) {
-		x.Header().Set("Connection", "close")
-		return wire.Refusal(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is over %d bytes (%s)", limit.Max, limit.Setting))
-	} else if isFull {
+	switch full, isFull := errors.AsType[*wire.Error](err); {
+	case isFull:
 		x.Header().Set("Connection", "close")
 		return full
-	} else if err != nil {
+	case errors.Is(err, wire.ErrTooLarge):
+		x.Header().Set("Connection", "close")
+		return wire.Refusal(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is over %d bytes (%s)", limit.Max, limit.Setting))
+	}
+	x.read = true
+	if err != nil {
 		return wire.InvalidRequest("unreadable_body", "the body did not arrive whole")
 	}
 	if x.Batch = wire.Batch(body.B); x.Batch == nil {
