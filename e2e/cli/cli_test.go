@@ -92,6 +92,7 @@ func TestUsage(t *testing.T) {
 	s.fold(0, "--help").has(`^  check `, `^  explain `, `^  import `, `^  completion `, `--upstream`)
 	s.fold(0, "check", "--help").has(`--timeout`).lacks("--port")
 	s.fold(2, "check").has(`no configuration`).lacks("--demo")
+	s.fold(0, "check", "--upstream", "a="+rig.Script{}.Start(t).URL).has(`^a +127\S+ +yes`)
 	s.fold(2, "check", "fold.json").has(`Usage: fold check`)
 	s.fold(2, "explain", "--nonsense").has(`unknown flag`)
 	s.fold(2, "import").has(`Usage: fold import \[flags\] FILE`)

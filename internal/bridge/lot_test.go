@@ -16,7 +16,7 @@ func TestAParkedCallIsCancelledAfterFiveMinutesAndFreesItsPlace(t *testing.T) {
 		const size = 1 << 20
 		lot, client := NewLot(&fair.Pool{Total: fair.Limit{Max: size}}), &endpoint.Session{Hash: "client"}
 		ctx, cancel := context.WithCancelCause(t.Context())
-		call := &parkable{cancel: cancel, arguments: make([]byte, size)}
+		call := &parkable{cancel: cancel, size: size}
 		if _, err := lot.park(call, client); err != nil {
 			t.Fatal(err)
 		}
