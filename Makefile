@@ -44,8 +44,9 @@ fuzz:
 			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || failed=1; \
 		done; [ -z "$$failed" ]; }
 
+PACKAGES ?= ./... ./e2e/...
 lint: tools
-	$(WITH_TOOLS) golangci-lint run ./... ./e2e/...
+	$(WITH_TOOLS) golangci-lint run $(PACKAGES)
 
 tools:
 	@e2e/tools/install.sh
