@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 		defer os.RemoveAll(dir)
-		build := exec.Command("go", "build", "-buildvcs=false", "-o", toolserver(), "./toolserver")
+		build := exec.Command("go", "build", "-buildvcs=false", "-race=false", "-o", toolserver(), "./toolserver")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0") // it is all that a container holds
 		if out, err := build.CombinedOutput(); err != nil {
 			log.Panicf("%v\n%s", err, out)
